@@ -1,0 +1,25 @@
+"""Mistakes that a user can mend. The command line prints them without a traceback."""
+
+
+class CohortiumError(Exception):
+    """The message says what is wrong, where, and what to do about it."""
+
+
+class StudyError(CohortiumError):
+    """The study file, its formula or a cohort definition is wrong."""
+
+
+class DataError(CohortiumError):
+    """A table does not fit the study."""
+
+
+class PrivacyError(CohortiumError):
+    """Going on would break a privacy rule."""
+
+
+class FitError(CohortiumError):
+    """The data do not determine an answer."""
+
+
+class ExchangeError(CohortiumError):
+    """A message, request, key or ledger is missing, damaged or not the expected one."""
