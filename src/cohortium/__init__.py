@@ -1,0 +1,31 @@
+"""Multi-hospital studies from masked sums, with the answer that the pooled data would have given."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cohortium.api import fit as fit
+    from cohortium.errors import CohortiumError as CohortiumError
+    from cohortium.report.view import Result as Result
+    from cohortium.study import Study as Study
+
+# Loaded on first use, so that a command pays only for what it needs.
+_HOMES = {
+    "CohortiumError": "errors",
+    "Result": "report.view",
+    "Study": "study",
+    "fit": "api",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from cohortium.cli import main
+
+main()

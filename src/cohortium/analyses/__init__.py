@@ -1,0 +1,1 @@
+"""The analyses. Each is a site's `contribute` and the coordinator's `update`."""

@@ -1,0 +1,1 @@
+"""The value and derivatives of one model's log-likelihood on one site's arrays."""

@@ -1,0 +1,1 @@
+"""Messages, masks, the ledger, the exchange, and rehearsal in one process."""

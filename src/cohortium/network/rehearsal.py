@@ -1,0 +1,35 @@
+"""Every site in one process, under the same rounds and small-cell rules as the real network."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from cohortium.analyses.protocol import Request, Sums, Total
+from cohortium.analyses.result import Result
+from cohortium.analyses.whole import WholeStudy
+from cohortium.parallel import in_parallel
+from cohortium.study import Study
+from cohortium.tables import Design
+
+Observer = Callable[[Request, dict[str, Sums], Total], None]
+
+
+def rehearse(study: Study, designs: Sequence[Design], observe: Observer | None = None) -> Result:
+    """`observe` sees each round's request, answers and total."""
+    analysis = WholeStudy(study, [design.site for design in designs])
+    size = sum(design.x.size for design in designs)
+    prepared = in_parallel(analysis.prepare, designs, size)
+    sent = []
+
+    def next_state(request: Request) -> Request | Result:
+        sums = in_parallel(lambda data: analysis.contribute(data, request), prepared, size)
+        answers = {design.site: answer for design, answer in zip(designs, sums, strict=True)}
+        total = Total.of(answers)
+        sent.append(list(dict.fromkeys(words for answer in sums for words in answer.meanings.values())))
+        if observe:
+            observe(request, answers, total)
+        return analysis.update(request, total)
+
+    state: Request | Result = analysis.first_request()
+    while isinstance(state, Request):
+        state = next_state(state)
+    return state if study.model.estimator == "pooled" else replace(state, sent=sent)

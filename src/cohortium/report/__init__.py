@@ -1,0 +1,1 @@
+"""From a result to a terminal table, figures, spreadsheets and a page."""

@@ -1,0 +1,1 @@
+"""Generators of synthetic data, after the papers' simulation settings."""

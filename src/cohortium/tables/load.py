@@ -1,0 +1,132 @@
+"""From what the user gives to one design for each site."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from cohortium.arrays import Array
+from cohortium.errors import DataError
+from cohortium.parallel import in_parallel
+from cohortium.study import Column, Study
+from cohortium.study.study import MAX_SITES
+from cohortium.tables.check import Table, check_table
+from cohortium.tables.design import Design, design_matrix, move_to_origin, transformed
+from cohortium.tables.provenance import Provenance, check_provenance, read_provenance
+from cohortium.tables.read import Source, read_table
+
+SITE = "site"
+SINGLE_SITE = "all"
+
+Data: TypeAlias = Source | Sequence[Source] | Mapping[str, Source]
+"""One table with a `site` column, one file for each site, or tables by site name."""
+
+
+def load_sites(study: Study, data: Data) -> list[Design]:
+    """The design of every site, in order of name."""
+    if isinstance(data, list | tuple):
+        data = data[0] if len(data) == 1 else _by_file_name(data)
+    if not isinstance(data, Mapping):
+        return _load(study, data, None)
+    if not 0 < len(data) <= MAX_SITES:
+        raise DataError(f"A study needs from 1 to {MAX_SITES:,} sites, but {len(data):,} tables were given.")
+    designs, problems = [], []
+    for site in sorted(data, key=str):
+        try:
+            designs.append(load_site(study, data[site], str(site)))
+        except DataError as error:
+            problems.append(str(error))
+    if problems:
+        raise DataError("\n".join(problems))
+    return designs
+
+
+def load_site(study: Study, source: Source, site: str) -> Design:
+    """One site's own table."""
+    return _load(study, source, site)[0]
+
+
+def _by_file_name(paths: Sequence[Source]) -> dict[str, Source]:
+    if not all(isinstance(path, str | PathLike) for path in paths):
+        raise DataError('Frames have no names. Give a dict by site, such as {"boston": frame}.')
+    for name_of in (lambda path: Path(path).stem, lambda path: Path(path).absolute().parent.name):
+        named = {name_of(path): path for path in paths}
+        if len(named) == len(paths):
+            return named
+    raise DataError("Each file stands for one site, but two have the same name. Give each file once, or rename one.")
+
+
+def _load(study: Study, source: Source, site: str | None) -> list[Design]:
+    columns = study.columns
+    name = "the table" if site is None else f'the table of site "{site}"'
+    raw = read_table(source, [*(column.name for column in columns), SITE], name)
+    provenance = read_provenance(Path(source)) if isinstance(source, str | PathLike) else None
+    check_provenance(provenance, study.cohort, raw.name)
+    has_sites = SITE in raw.frame.columns
+    if any(column.name == SITE for column in columns):
+        raise DataError(f'Column "{SITE}" names the hospital, so a study cannot use it. Use baseline = "per-site".')
+    table = check_table(raw, [*columns, Column(SITE, "label")] if has_sites else columns)
+    sites = table.labels.get(SITE, [])
+    if site is not None and len(sites) > 1:
+        raise DataError(
+            f'{raw.name} stands for site "{site}", but its column "{SITE}" names {len(sites)} sites, '
+            f'such as "{sites[0]}" and "{sites[1]}". Keep one site\'s rows, or remove that column.'
+        )
+    if site is not None or not has_sites:
+        return _designs(study, table, [site or SINGLE_SITE], np.zeros(table.n_rows, np.int16), provenance)
+    if SITE in table.missing:
+        row = raw.row_number(int(table.missing[SITE].argmax()))
+        raise DataError(f'{raw.name}: column "{SITE}" is empty in row {row}. Name the site of every row.')
+    if not 0 < len(sites) <= MAX_SITES:
+        raise DataError(f'{raw.name}: column "{SITE}" names {len(sites):,} sites. A study takes 1 to {MAX_SITES:,}.')
+    return _designs(study, table, sites, table.columns[SITE].astype(np.int16), provenance)
+
+
+def _designs(study: Study, table: Table, sites: list[str], codes: Array, provenance: Provenance | None) -> list[Design]:
+    """Each column is moved once, into site and time order, and a site's design is a slice of the whole."""
+    formula, wanted = study.model.parsed, study.design_columns
+    missing = {c.name: table.missing[c.name] for c in study.columns if c.missing == "drop" and c.name in table.missing}
+    dropped = {name: np.bincount(codes[mask], minlength=len(sites)) for name, mask in missing.items()}
+    n_read = np.bincount(codes, minlength=len(sites))
+    if missing:
+        codes = np.where(np.logical_or.reduce(list(missing.values())), np.int16(len(sites)), codes)
+    n_kept = np.bincount(codes, minlength=len(sites))[: len(sites)] if missing else n_read
+    slices = [slice(end - count, end) for end, count in zip(np.cumsum(n_kept), n_kept, strict=True)]
+    rows = np.argsort(codes, kind="stable")[: n_kept.sum()]
+    if formula.stop:
+        times = table.columns[formula.stop]
+
+        def sort_by_time(part: slice) -> None:
+            rows[part] = rows[part][np.argsort(times[rows[part]])]
+
+        in_parallel(sort_by_time, slices, 10 * len(rows))
+
+    terms = tuple(column.name for column in wanted)
+    own = {study.by, *(column.name for column in study.model.columns(study))}
+    kept = [column.name for column in study.columns if column.name in own or column.name not in terms]
+    offsets = [transformed(offset, table.columns[offset.column][rows]) for offset in formula.offsets]
+    whole = Design(
+        site=SINGLE_SITE,
+        terms=terms,
+        x=design_matrix(table.columns, wanted, rows),
+        origin=np.zeros(len(terms)),
+        columns={name: table.columns[name][rows] for name in kept},
+        offset=np.sum(offsets, axis=0) if offsets else None,
+    )
+    designs = []
+    for index, site in enumerate(sites):
+        design = whole.take(slices[index])
+        designs.append(
+            replace(
+                design,
+                site=site,
+                origin=move_to_origin(design.x),
+                dropped={name: int(counts[index]) for name, counts in dropped.items()},
+                n_dropped=int(n_read[index] - n_kept[index]),
+                provenance=provenance if len(sites) == 1 else None,
+            )
+        )
+    return sorted(designs, key=lambda design: design.site)
