@@ -1,17 +1,77 @@
 """The command line: argument handling and nothing else. Each command imports what it needs when it runs."""
 
+import inspect
+import io
+import re
 import sys
+from collections.abc import Callable
+from typing import Annotated, NoReturn
 
 import typer
 
+import cohortium
+from cohortium.cli import extract, local, network
 from cohortium.errors import CohortiumError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+# Messages quote files from other institutions, whose text must not steer the terminal.
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
-        app()
+        app(prog_name="cohortium")
     except CohortiumError as error:
-        print(error, file=sys.stderr)
-        sys.exit(1)
+        _fail(str(error))
+    except OSError as error:
+        path = error.filename2 or error.filename
+        _fail(f"{path}: {error.strerror}. Check the path, and close the file if it is open." if path else str(error))
+    except MemoryError:
+        _fail("This computer ran out of memory. Close other programs, or use a computer with more.")
+
+
+def _fail(message: str) -> NoReturn:
+    print(_CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], message), file=sys.stderr)
+    sys.exit(1)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"cohortium {cohortium.__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Multi-hospital studies from masked sums, with the answer that the pooled data would have given.
+
+    Examples:
+      cohortium demo
+      cohortium check study.toml patients.csv
+      cohortium run study.toml patients.csv --out results
+      cohortium respond --help
+    """
+
+
+def _help(command: Callable[..., None]) -> str:
+    """The docstring, in which a paragraph with an indented line keeps its line breaks."""
+    paragraphs = inspect.cleandoc(command.__doc__ or "").split("\n\n")
+    return "\n\n".join(f"\b\n{text}" if re.search("^ ", text, re.MULTILINE) else text for text in paragraphs)
+
+
+app.callback(help=_help(_options))(_options)
+for _command in (*local.COMMANDS, *network.COMMANDS, *extract.COMMANDS):
+    app.command(help=_help(_command))(_command)
