@@ -19,7 +19,7 @@ StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file
 
 
 def demo(
-    name: Annotated[str, typer.Argument(metavar="[NAME]", help="Which demo.")] = DEFAULT_DEMO,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Which demo.")] = DEFAULT_DEMO,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The folder to write.  [default: cohortium-demo/NAME]")
     ] = None,
