@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cohortium.api import fit as fit
     from cohortium.errors import CohortiumError as CohortiumError
+    from cohortium.inference.calibration import calibrate as calibrate
     from cohortium.report.view import Result as Result
     from cohortium.study import Study as Study
 
@@ -14,6 +15,7 @@ _HOMES = {
     "CohortiumError": "errors",
     "Result": "report.view",
     "Study": "study",
+    "calibrate": "inference.calibration",
     "fit": "api",
 }
 __all__ = list(_HOMES)
