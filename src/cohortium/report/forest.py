@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MOST_ENTRIES = 300
 _PAGE_LINES = 40
+_ENDS = ("conf_low", "conf_high")
 # Inches.
 _LINE, _EXTRA_LINE, _GAP, _EDGE, _INDENT, _FOOT = 0.205, 0.14, 0.16, 0.06, 0.12, 0.48
 _SIZE = style.FONT_SIZE - 0.5
@@ -44,7 +45,8 @@ def forest_plot(
     """`placing` is the plot's `section` and `table`. The caption gains a key to the symbols."""
     shown = entries[:MOST_ENTRIES]
     forest = _Forest(measure, is_ratio, _limits(shown), tuple(dict.fromkeys(e.series for e in shown if e.series)))
-    key = [f"Lines are 95% confidence intervals{', on a log scale' if is_ratio else ''}."]
+    scale = ", on a log scale" if is_ratio else ""
+    key = [f"Lines are 95% confidence intervals{scale}."] if _has_intervals(shown) else []
     if any(any(forest.overflow(entry.row)) for entry in shown if entry.row.get("estimate") is not None):
         key.append("An arrow marks an interval that runs past the axis.")
     if len(entries) > len(shown):
@@ -53,7 +55,7 @@ def forest_plot(
         f"{', '.join(filter(None, (e.heading, e.label, e.series)))}: {estimate_text(e.row, is_ratio)}"
         for e in shown[:5]
     ]
-    alt = f"Forest plot. {measure} with 95% confidence interval. {'; '.join(described)}"
+    alt = f"Forest plot. {measure}. {'; '.join(described)}"
     alt += f"; and {len(entries) - 5:,} more." if len(entries) > 5 else "."
     pages = _paginate(shown)
     return Plot(
@@ -65,6 +67,10 @@ def forest_plot(
         pages=tuple(partial(forest.draw, page) for page in pages) if len(pages) > 1 else (),
         **placing,
     )
+
+
+def _has_intervals(entries: Sequence[Entry]) -> bool:
+    return any(entry.row.get(end) is not None for entry in entries for end in _ENDS)
 
 
 def _bands(entries: Sequence[Entry]) -> list[list[Entry]]:
@@ -94,9 +100,6 @@ def _limits(entries: Sequence[Entry]) -> tuple[float, float]:
     high = min(max(points + ends), max(points) + reach)
     margin = 0.06 * (high - low) or 1.0
     return low - margin, high + margin
-
-
-_ENDS = ("conf_low", "conf_high")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Numbers as a journal prints them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 MINUS = "\N{MINUS SIGN}"
@@ -17,6 +17,15 @@ def number(value: float, digits: int = 3) -> str:
     if not 1e-4 <= abs(value) < 1e12:
         return _scientific(value, digits)
     return _fixed(value, max(0, digits - 1 - math.floor(math.log10(abs(value)))))
+
+
+def aligned(values: Sequence[float]) -> Callable[[float], str]:
+    """A writer that gives a column's numbers the same decimals: three digits for its largest, or two for its middle."""
+    sizes = sorted(abs(value) for value in values if value)
+    if all(float(size).is_integer() for size in sizes) or not 1e-3 <= sizes[-1] < 1e12:
+        return number
+    decimals = max(_decimals_for(sizes[-1] / 10), min(_decimals_for(sizes[len(sizes) // 2]), 3))
+    return lambda value: _fixed(value, decimals)
 
 
 def percent(fraction: float, decimals: int = 1) -> str:

@@ -11,6 +11,7 @@ WIDE = 7.0
 """Inches: a journal's full width. Used for the files, a desktop screen and print."""
 NARROW = 3.5
 """Inches: a journal's column. Used on a phone."""
+SECTIONS = ("answer", "cohort", "diagnostics", "accuracy")
 
 Draw: TypeAlias = Callable[[float], "Figure"]
 
@@ -27,7 +28,7 @@ class Plot:
     draw: Draw
     """Given the width in inches. Called inside the shared style, and only when the figure is needed."""
     section: str = "answer"
-    """Where the page puts it: "answer", "cohort", "diagnostics" or "accuracy"."""
+    """Where the page puts it: one of SECTIONS."""
     table: str | None = None
     """The result's table that it shows, which the page then folds away beneath it."""
     pages: tuple[Draw, ...] = ()

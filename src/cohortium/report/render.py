@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 PNG_DPI = 300
 _MOST_PIXELS = 12_000_000
+_NOT_XML = bytes(code for code in range(32) if code not in b"\t\n\r")
 
 
 @contextmanager
@@ -38,7 +39,7 @@ def figure_of(draw: Draw, width: float = WIDE) -> "Figure":
 
 def svg(figure: "Figure") -> bytes:
     figure.savefig(buffer := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    return buffer.getvalue()
+    return buffer.getvalue().translate(None, _NOT_XML)
 
 
 def png(figure: "Figure") -> bytes:

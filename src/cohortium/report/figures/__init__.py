@@ -12,10 +12,12 @@ from importlib import import_module
 from types import ModuleType
 
 from cohortium.analyses.result import Result
-from cohortium.report.plot import Plot
+from cohortium.report.comparison import comparison_plots
+from cohortium.report.labels import model_of
+from cohortium.report.plot import SECTIONS, Plot
 
 _MODULES = {"hospital-effects": "hospital_effects", "did": "did", "twin": "twin"}
-_SECTIONS = {"cohort_flow": "cohort", "table_one": "cohort", "comparison": "accuracy"}
+_COMMON_SECTIONS = {"cohort_flow": "cohort", "table_one": "cohort", "comparison": "accuracy"}
 
 
 def headline(result: Result) -> str:
@@ -23,13 +25,19 @@ def headline(result: Result) -> str:
 
 
 def plots(result: Result) -> list[Plot]:
-    return _module(result).plots(result)
+    """In the order of the page."""
+    drawn = [*_module(result).plots(result), *comparison_plots(result)]
+    if "cohort_flow" in result.tables:
+        from cohortium.report.flowchart import flowchart
+
+        drawn.insert(0, flowchart(result.tables["cohort_flow"]))
+    return sorted(drawn, key=lambda plot: SECTIONS.index(plot.section))
 
 
 def section_of(result: Result, table: str) -> str:
-    return (_SECTIONS | getattr(_module(result), "SECTIONS", {})).get(table, "diagnostics")
+    return (_COMMON_SECTIONS | getattr(_module(result), "SECTIONS", {})).get(table, "diagnostics")
 
 
 def _module(result: Result) -> ModuleType:
-    kind = result.study.get("model", {}).get("kind")
+    kind = model_of(result).get("kind", "")
     return import_module(f"{__name__}.{_MODULES.get(kind, 'regression')}")

@@ -1,0 +1,133 @@
+"""Survival and cumulative incidence over time, with the numbers at risk."""
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from cohortium.analyses.result import Result, Row
+from cohortium.report import style
+from cohortium.report.labels import model_of, part_name
+from cohortium.report.numbers import number, percent
+from cohortium.report.plot import WIDE, Plot
+from cohortium.report.text import fit_text, text_width
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_FIGURES = 4
+_MEASURES = {"survival": "Survival", "incidence": "Cumulative incidence"}
+_SIZE = style.FONT_SIZE - 0.5
+_LINE = 0.17  # Inches.
+
+Curves = Mapping[str, list[Row]]
+
+
+def curve_plots(result: Result) -> list[Plot]:
+    """A figure holds as many curves as there are colours."""
+    rows = result.tables["curves"].rows if "curves" in result.tables else []
+    key = next((key for key in _MEASURES if rows and key in rows[0]), "")
+    known = [row for row in rows if isinstance(row.get(key), int | float)]
+    curves = [(name, list(points)) for name, points in groupby(known, lambda row: part_name(row, result))]
+    starts = range(0, len(curves), len(style.COLOURS))
+    plots = []
+    for index, start in enumerate(starts[:_MOST_FIGURES]):
+        shown = dict(curves[start : start + len(style.COLOURS)])
+        caption = "Not adjusted for covariates. Marks are the times evaluated; bands are 95% confidence intervals."
+        if index == _MOST_FIGURES - 1 and len(starts) > _MOST_FIGURES:
+            caption += " The table has further curves."
+        ends = [f"{name} {percent(each[-1][key])} at time {number(each[-1]['time'])}" for name, each in shown.items()]
+        plots.append(
+            Plot(
+                f"curves-{index + 1}" if index else "curves",
+                f"{_MEASURES[key]} over all sites",
+                caption,
+                f"{_MEASURES[key]} over time, ending at {'; '.join(map(str.strip, ends))}.",
+                partial(_draw, shown, key, _time_label(result)),
+                section="cohort",
+                table=None if index else "curves",
+            )
+        )
+    return plots
+
+
+def _time_label(result: Result) -> str:
+    """The time column is the last but one inside Surv()."""
+    arguments = model_of(result).get("formula", "").partition("~")[0].partition("(")[2].split(",")
+    column = arguments[-2].strip(" `\n") if len(arguments) > 1 else "time"
+    return "Time" if column.lower() in ("time", "stop", "t") else f"Time ({column.replace('_', ' ')})"
+
+
+def _draw(curves: Curves, key: str, time_label: str, width: float) -> "Figure":
+    """Laid out in inches from the bottom: the numbers at risk, the axes, the legend."""
+    from matplotlib.ticker import PercentFormatter
+
+    named = any(curves)
+    at_risk = {name: [(row["time"], _count(row.get("at_risk"))) for row in rows] for name, rows in curves.items()}
+    if all(counts == next(iter(at_risk.values())) for counts in at_risk.values()):  # Causes share their risk sets.
+        at_risk = {"": next(iter(at_risk.values()))}
+    widest = max(text_width(text, _SIZE) for counts in at_risk.values() for _, text in counts)
+    left, right = 0.7, max(0.2, widest / 2 + 0.06)
+    across = 3 if width >= WIDE else 1
+    bottom = 0.75 + _LINE * len(at_risk)
+    tall = 2.7 if width >= WIDE else 2.1
+    height = bottom + tall + 0.12 + named * (0.08 + _LINE * -(-len(curves) // across))
+    figure = style.canvas(width, height, layout=None)
+    axes = figure.add_axes((left / width, bottom / height, 1 - (left + right) / width, tall / height))
+    for index, (name, rows) in enumerate(curves.items()):
+        _curve(axes, rows, key, index, fit_text(name, (width - left) / across - 0.55, _SIZE, lines=1))
+    last = max(rows[-1]["time"] for rows in curves.values()) or 1
+    axes.set_xlim(0, last)
+    low, high = axes.get_ylim()
+    axes.set_ylim((max(low, 0), 1) if key == "survival" else (0, min(high, 1)))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=None if high - low < 0.06 else 0))
+    axes.locator_params(axis="y", nbins=6, steps=[1, 2, 5, 10])
+    axes.grid(axis="y")
+    axes.set_ylabel(_MEASURES[key])
+    axes.set_xlabel(fit_text(time_label, width - left - right, style.FONT_SIZE, lines=1))
+    if named:
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=across, borderaxespad=0, labelspacing=0.35)
+
+    times = sorted({time for counts in at_risk.values() for time, _ in counts})
+    room = max(widest, text_width(number(last), _SIZE), text_width(number(times[0]), _SIZE), 0.35) + 0.12
+    ticks = _spaced(times, last * room / (width - left - right))
+    axes.set_xticks(sorted({0, *ticks}), [number(tick) for tick in sorted({0, *ticks})])
+    figure.text(0.06 / width, (bottom - 0.6) / height, "Number at risk", size=_SIZE, weight="bold", va="center")
+    for index, counts in enumerate(at_risk.values()):
+        y = (bottom - 0.6 - _LINE * (index + 1)) / height
+        if len(at_risk) > 1:
+            look = {"color": style.COLOURS[index], "marker": style.MARKERS[index]}
+            axes.plot([0.12 / width], [y], transform=figure.transFigure, clip_on=False, **look)
+        for time, text in counts:
+            if time in ticks:
+                x = (left + (width - left - right) * time / last) / width
+                figure.text(x, y, text, size=_SIZE, ha="center", va="center_baseline")
+    return figure
+
+
+def _curve(axes: "Axes", rows: list[Row], key: str, index: int, label: str) -> None:
+    """Straight lines between the times evaluated: the steps in between are not known."""
+    origin = [] if rows[0]["time"] == 0 else [{"time": 0, key: float(key == "survival")}]
+    times, values, lows, highs = (
+        [row[key] if row.get(name) is None else row[name] for row in origin + rows]
+        for name in ("time", key, "conf_low", "conf_high")
+    )
+    colour = style.COLOURS[index]
+    axes.fill_between(times, lows, highs, color=colour, alpha=0.15, linewidth=0)
+    marks = {"marker": style.MARKERS[index], "markersize": 3.5 if len(rows) <= 25 else 2, "clip_on": False}
+    # A label that starts with an underscore would be left out of the legend.
+    axes.plot(times, values, color=colour, linestyle=style.DASHES[index], label=f" {label}", **marks)
+
+
+def _spaced(times: list[float], gap: float) -> list[float]:
+    """Times at least `gap` apart, and from 0 unless they are 0."""
+    chosen: list[float] = []
+    for time in times:
+        if time == 0 or time - (chosen[-1] if chosen else 0) >= gap:
+            chosen.append(time)
+    return chosen
+
+
+def _count(value: float | str | None) -> str:
+    return value or "" if value is None or isinstance(value, str) else number(value)

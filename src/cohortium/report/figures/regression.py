@@ -1,0 +1,93 @@
+"""The leading sentence and the figures of Cox, Fine-Gray, logistic, Poisson and linear regressions."""
+
+import re
+
+from cohortium.analyses.result import Result, Row
+from cohortium.report.curves import curve_plots
+from cohortium.report.forest import Entry, forest_plot
+from cohortium.report.labels import in_sentence, part_name, term_labels
+from cohortium.report.numbers import estimate_text, listed
+from cohortium.report.plot import Plot
+
+_SPLINE = re.compile(r"(^|:)[nb]s\(")
+_MOST_NAMED = 3
+_MOST_SERIES = 3
+
+
+def headline(result: Result) -> str:
+    rows = [row for row in _effects(result) if row["estimate"] is not None]
+    if not rows:
+        return "The table gives the coefficients; none of them is an effect that can be read alone."
+    measure, labels = in_sentence(result.measure), term_labels(result)
+
+    def named(chosen: list[Row]) -> str:
+        return listed(
+            [
+                f"{estimate_text(row, result.is_ratio, label='' if index else '95% CI ')} for {labels[row['term']]}"
+                + (f" ({part})" if (part := part_name(row, result)) else "")
+                for index, row in enumerate(chosen)
+            ]
+        )
+
+    if len(rows) <= _MOST_NAMED:
+        return f"The {measure} is {named(rows)}."
+    null = int(result.is_ratio)
+    clear = sorted(filter(_excludes_no_effect, rows), key=lambda row: row.get("p_value") or 0)
+    if not clear:
+        return f"All {len(rows):,} estimates have a 95% confidence interval that includes a {measure} of {null}."
+    excluded = f"{len(clear):,} of {len(rows):,} estimates {'has' if len(clear) == 1 else 'have'}"
+    lead = f"the {measure} is" if len(clear) <= _MOST_NAMED else f"where the evidence is strongest, the {measure} is"
+    return f"{excluded} a 95% confidence interval that excludes {null}; {lead} {named(clear[:_MOST_NAMED])}."
+
+
+def plots(result: Result) -> list[Plot]:
+    return [_forest(result), *curve_plots(result), *_site_forests(result)]
+
+
+def _effects(result: Result) -> list[Row]:
+    """An intercept, or one coefficient of a spline, means nothing beside the other estimates."""
+    return [row for row in result.estimates if row["term"] != "Intercept" and not _SPLINE.search(row["term"])]
+
+
+def _excludes_no_effect(row: Row) -> bool:
+    return (row["conf_low"] or 0) > 0 or (row["conf_high"] or 0) < 0
+
+
+def _forest(result: Result) -> Plot:
+    """A few causes or strata stand side by side for each term; more stand one after another."""
+    rows, labels = _effects(result) or result.estimates, term_labels(result)
+    parts = dict.fromkeys(part_name(row, result) for row in rows)
+    terms = {term: index for index, term in enumerate(dict.fromkeys(row["term"] for row in rows))}
+    if len(parts) <= _MOST_SERIES:
+        ordered = sorted(rows, key=lambda row: terms[row["term"]])
+        entries = [Entry(labels[row["term"]], row, series=part_name(row, result)) for row in ordered]
+    elif len(terms) < len(parts):
+        ordered = sorted(rows, key=lambda row: terms[row["term"]])
+        entries = [Entry(part_name(row, result), row, heading=labels[row["term"]]) for row in ordered]
+    else:
+        entries = [Entry(labels[row["term"]], row, heading=part_name(row, result)) for row in rows]
+    caption = ["Each estimate is adjusted for the other terms."] * (len(labels.keys() - {"Intercept"}) > 1)
+    if any("[" not in term and term != "Intercept" for term in terms):
+        caption.append("That of a numeric column is for one unit more.")
+    if any(_SPLINE.search(term) for term in labels.keys() - terms):
+        caption.append("The coefficients of splines are in the table only.")
+    return forest_plot("forest", f"{result.measure}s", " ".join(caption), entries, result.measure, result.is_ratio)
+
+
+def _site_forests(result: Result) -> list[Plot]:
+    by_term: dict[tuple[str, str], list[Row]] = {}
+    for row in result.tables["site_estimates"].rows if "site_estimates" in result.tables else ():
+        by_term.setdefault((part_name(row, result), row["term"]), []).append(row)
+    labels, entries = term_labels(result), []
+    for overall in _effects(result):
+        part = part_name(overall, result)
+        heading = labels[overall["term"]] + (f" ({part})" if part else "")
+        if sites := by_term.get((part, overall["term"])):
+            entries += [Entry(row["site"], row, heading) for row in sites]
+            entries.append(Entry("All sites", overall, heading, summary=True))
+    if not entries:
+        return []
+    title = f"{result.measure}s by site"
+    caption = "Each site's own fit, above that of the network. A dash marks an estimate that a site could not give."
+    placing = {"section": "diagnostics", "table": "site_estimates"}
+    return [forest_plot("sites", title, caption, entries, result.measure, result.is_ratio, **placing)]
