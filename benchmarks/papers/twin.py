@@ -20,7 +20,7 @@ METHODS = [UNADJUSTED, ANCOVA, PROCOVA, "published", "auto"]
 def one_run(seed: int, scenario: Scenario, estimator: str) -> list[dict]:
     trial, records = map(pl.DataFrame, trial_and_records(seed, scenario))
     study = Study.from_dict(STUDY).with_model(estimator=estimator, seed=seed)
-    rows = {row["method"]: row for row in cohortium.fit(study, trial, external=records).tables["comparison"].rows}
+    rows = {row["method"]: row for row in cohortium.fit(study, trial, external=records).tables["gain"].rows}
     rows[estimator] = rows.pop(CALIBRATED)
     return [
         {
@@ -136,9 +136,9 @@ In all four scenarios, with variance and mean squared error relative to the unad
 
 {scenario_table(results)}
 
-With useless controls, the variance of `auto` is {ratio_text(useless, "auto", PROCOVA)} times PROCOVA's. `published` fits
-its forests to the very patients it predicts, so each patient's own controls leak into their twin. That gives its extra
-gain in the first scenario and its bias in the last.
+With useless controls, the variance of `auto` is {ratio_text(useless, "auto", PROCOVA)} times PROCOVA's. `published`
+fits its forests to the very patients it predicts, so each patient's own controls leak into their twin. That gives its
+extra gain in the first scenario and its bias in the last.
 
 ![Errors and standard errors of four methods in four scenarios](twin.png)
 """

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cohortium.analyses.result import Listing, Row
+from cohortium.analyses.result import Listing
 from cohortium.analyses.twin.ancova import Ancova
 from cohortium.analyses.twin.controls import Controls
 from cohortium.analyses.twin.covariates import known_deviations, known_means
@@ -19,7 +19,7 @@ _MOST_GROUPS = 10
 _SMALLEST_GROUP = 10
 
 
-def comparison(fits: Mapping[str, Ancova], arms: Sequence[int]) -> Listing:
+def gain(fits: Mapping[str, Ancova], arms: Sequence[int]) -> Listing:
     rows = []
     for arm in arms:
         for method, fit in fits.items():
@@ -135,17 +135,22 @@ def negative_controls(names: Sequence[str], controls: Controls, arm: Array) -> L
     rows = []
     for index, name in enumerate(names):
         means, variances = _arm_means(controls.in_trial[:, index], arm)
-        row: Row = {"control": name, "correlation": float(controls.correlations[index])}
-        if np.isfinite(variances[0]):
-            row |= wald(means[0], np.sqrt(variances[0] + controls.trend_variances[index]))
-        else:
-            row |= dict.fromkeys(wald(0, 1))
-        row["shifted"] = row["p_value"] is not None and row["p_value"] < ALPHA / len(names)
-        rows.append(row | {"treatment_p_value": _arms_differ(means, variances)})
+        std_error = np.sqrt(variances[0] + controls.trend_variances[index])
+        shift = wald(means[0], std_error) if np.isfinite(std_error) else {}
+        rows.append(
+            {
+                "control": name,
+                "shift": shift.get("estimate"),
+                **{key: shift.get(key) for key in ("conf_low", "conf_high", "p_value")},
+                "shifted": shift.get("p_value", 1) < ALPHA / len(names),
+                "correlation": float(controls.correlations[index]),
+                "treatment_p_value": _arms_differ(means, variances),
+            }
+        )
     return Listing(
         "Which negative controls shifted",
         rows,
-        "The estimate is the reference arm's mean less what a linear model of the records predicts, in standard "
+        "The shift is the reference arm's mean less what a linear model of the records predicts, in standard "
         "deviations of the records. Shifted allows for the number of controls (Bonferroni). The correlation is with "
         "the outcome in the records, given the covariates. The treatment p-value compares the arms.",
     )
@@ -167,7 +172,7 @@ def _arms_differ(means: Vector, variances: Vector) -> float | None:
 
 def coefficients(fit: Ancova) -> Listing:
     rows = [
-        {"term": term, "estimate": float(estimate), "std_error": float(std_error)}
+        {"term": term, "coefficient": float(estimate), "std_error": float(std_error)}
         for term, estimate, std_error in zip(fit.terms, fit.estimates, fit.std_errors, strict=True)
     ]
     return Listing(

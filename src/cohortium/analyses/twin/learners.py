@@ -92,9 +92,7 @@ def _seeded(regressor: Any, seed: int) -> Any:
     if isinstance(regressor, type) or not all(hasattr(regressor, name) for name in ("fit", "predict", "get_params")):
         raise StudyError(f"regressor must be a scikit-learn regressor, such as Ridge(), not {regressor!r:.80}.")
     if hasattr(regressor, "__sklearn_tags__") and is_classifier(regressor):
-        raise StudyError(
-            f"{type(regressor).__name__} is a classifier. Give a regressor, also for a binary outcome: it predicts risk."
-        )
+        raise StudyError(f"{type(regressor).__name__} is a classifier. Give a regressor, for a binary outcome too.")
     states = [name for name, value in regressor.get_params().items() if name.endswith("random_state") and value is None]
     copy = clone(regressor)
     copy.set_params(**dict.fromkeys(states, seed))

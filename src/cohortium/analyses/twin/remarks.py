@@ -1,6 +1,6 @@
 """What the result says in words: warnings, notes, and the paragraph for a manuscript."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from cohortium.study import Study
 from cohortium.study.models.twin import Twin
 
 CITATIONS = [
-    "Empowering trial by multi-source multi-site real-world data: a negative control-calibrated digital twin approach.",
+    "Zhang D. Empowering RCT with multi-site multi-source RWD: a statistical learning perspective. Dissertation, "
+    "chapter 6.",
     "Schuler A, Walsh D, Hall D, Walsh J, Fisher C. Increasing the efficiency of randomized trial estimates via linear "
     "adjustment for a prognostic score. International Journal of Biostatistics 2022.",
 ]
@@ -26,8 +27,8 @@ _MANY_MISSING = 0.05
 def outcome_warnings(arms: Listing, is_binary: bool) -> Iterator[str]:
     if any(row["missing_outcome"] > _MANY_MISSING * row["randomised"] for row in arms.rows):
         yield (
-            f"{_missing_outcomes(arms)} The estimate assumes that, given arm and covariates, they are like the patients "
-            "who were measured."
+            f"{_missing_outcomes(arms)} The estimate assumes that, given arm and covariates, they are like the "
+            "patients who were measured."
         )
     for row in arms.rows if is_binary else ():
         if round(row["analysed"] * min(row["mean_outcome"], 1 - row["mean_outcome"])) < _FEWEST_EVENTS:
@@ -65,14 +66,7 @@ def control_warnings(model: Twin, controls: Listing) -> Iterator[str]:
         )
 
 
-def notes(model: Twin, tables: Mapping[str, Listing], fit: Ancova, records: Patients) -> Iterator[str]:
-    arms = tables["arms"]
-    for row in tables["comparison"].rows:
-        if row["method"] == tables["comparison"].rows[-1]["method"]:
-            yield (
-                f"{row['term']}: {_saving(row, '')} than without adjustment, and {_saving(row, '_over_ancova')} "
-                "than with ANCOVA, for equal power."
-            )
+def notes(model: Twin, arms: Listing, fit: Ancova, records: Patients) -> Iterator[str]:
     if 0 < max(row["missing_outcome"] / row["randomised"] for row in arms.rows) <= _MANY_MISSING:
         yield _missing_outcomes(arms)
     if count := sum(row["with_missing_covariates"] for row in arms.rows):
@@ -114,12 +108,6 @@ def methods(model: Twin, learner: str, n_controls: int, has_gaps: bool) -> str:
     if has_gaps:
         text += "Missing baseline values were replaced by means, with indicators of missingness. "
     return text + f"The random seed was {model.seed}."
-
-
-def _saving(row: Mapping[str, float], suffix: str) -> str:
-    percent, patients = row[f"variance_saved_percent{suffix}"], row[f"patients_saved{suffix}"]
-    less, fewer = ("less", "fewer") if percent >= 0 else ("more", "more")
-    return f"{abs(percent):.0f}% {less} variance ({abs(patients):,} {fewer} patients)"
 
 
 def _missing_outcomes(arms: Listing) -> str:

@@ -47,7 +47,7 @@ def analyse_trial(study: Study, trial: Patients, records: Patients, learners: Le
     reference = analysed.arm == 0
     in_reference = {name: values[reference] for name, values in predictions.items()}
     tables = {
-        "comparison": diagnostics.comparison(fits, comparable),
+        "gain": diagnostics.gain(fits, comparable),
         "arms": diagnostics.arms(study, trial),
         "balance": diagnostics.balance(study, trial, records),
         "prediction": diagnostics.prediction(analysed.outcome, analysed.arm, predictions),
@@ -74,7 +74,7 @@ def analyse_trial(study: Study, trial: Patients, records: Patients, learners: Le
         details={"n_external": n_records},
         tables={name: table for name, table in tables.items() if table.rows},
         warnings=warnings,
-        notes=list(remarks.notes(model, tables, final, records)),
+        notes=list(remarks.notes(model, tables["arms"], final, records)),
         methods=remarks.methods(model, learners.described, len(used), bool(trial.lacks.any() or records.lacks.any())),
         citations=remarks.CITATIONS,
     )
