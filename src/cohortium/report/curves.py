@@ -1,5 +1,6 @@
 """Survival and cumulative incidence over time, with the numbers at risk."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from itertools import groupby
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 _MOST_FIGURES = 4
 _MEASURES = {"survival": "Survival", "incidence": "Cumulative incidence"}
-_SIZE = style.FONT_SIZE - 0.5
+_SIZE = style.SMALL_SIZE
 _LINE = 0.17  # Inches.
 
 Curves = Mapping[str, list[Row]]
@@ -30,10 +31,13 @@ def curve_plots(result: Result) -> list[Plot]:
     key = next((key for key in _MEASURES if rows and key in rows[0]), "")
     known = [row for row in rows if isinstance(row.get(key), int | float)]
     curves = [(name, list(points)) for name, points in groupby(known, lambda row: part_name(row, result))]
-    starts = range(0, len(curves), len(style.COLOURS))
+    if not curves:
+        return []
+    length = math.ceil(len(curves) / math.ceil(len(curves) / len(style.COLOURS)))
+    starts = range(0, len(curves), length)
     plots = []
     for index, start in enumerate(starts[:_MOST_FIGURES]):
-        shown = dict(curves[start : start + len(style.COLOURS)])
+        shown = dict(curves[start : start + length])
         caption = "Not adjusted for covariates. Marks are the times evaluated; bands are 95% confidence intervals."
         if index == _MOST_FIGURES - 1 and len(starts) > _MOST_FIGURES:
             caption += " The table has further curves."
@@ -72,7 +76,7 @@ def _draw(curves: Curves, key: str, time_label: str, width: float) -> "Figure":
     across = 3 if width >= WIDE else 1
     bottom = 0.75 + _LINE * len(at_risk)
     tall = 2.7 if width >= WIDE else 2.1
-    height = bottom + tall + 0.12 + named * (0.08 + _LINE * -(-len(curves) // across))
+    height = bottom + tall + 0.12 + named * (0.08 + _LINE * math.ceil(len(curves) / across))
     figure = style.canvas(width, height, layout=None)
     axes = figure.add_axes((left / width, bottom / height, 1 - (left + right) / width, tall / height))
     for index, (name, rows) in enumerate(curves.items()):

@@ -63,13 +63,14 @@ def estimate_and_interval(row: Mapping[str, Any], is_ratio: bool, key: str = "es
     point, low, high = values
     if low is None and high is None:
         return (_ratio(point, 2) if is_ratio else number(point)), ""
-    decimals = _decimals_for(high - low if low is not None and high is not None else abs(point))
+    width = high - low if low is not None and high is not None else abs(point)
+    decimals, ratio_decimals = _decimals_for(width), max(2, _decimals_for(4 * width))
 
     def text(value: float | None, unbounded: str) -> str:
         if value is None:
             return unbounded
         if is_ratio:
-            return _ratio(value, max(2, decimals))
+            return _ratio(value, ratio_decimals)
         return _scientific(value, 3) if decimals > _MOST_DECIMALS or abs(value) >= 1e12 else _fixed(value, decimals)
 
     return text(point, ""), f"{text(low, '0' if is_ratio else f'{MINUS}∞')} to {text(high, '∞')}"

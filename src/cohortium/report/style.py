@@ -2,12 +2,13 @@
 
 import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from cohortium.report.numbers import MINUS
+from cohortium.report.numbers import MINUS, exp
+from cohortium.report.text import fonts, text_width
 
 if TYPE_CHECKING:
     from matplotlib.axis import Axis
@@ -19,12 +20,11 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072b2", "#d55e00", "#009e73", "
 COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
 MARKERS = ("s", "o", "^", "v", "P", "X")
 DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)), (0, (8, 2)))
-FONT_SIZE = 9.0
+FONT_SIZE, SMALL_SIZE = 9.0, 8.5
 
-# The first that is installed sets the text; later ones supply the letters that it lacks.
-_FONTS = ("Arial", "Liberation Sans", "DejaVu Sans", "Noto Sans CJK JP", "Microsoft YaHei", "Arial Unicode MS")
 _SETTINGS = {
     "font.size": FONT_SIZE,
+    "font.sans-serif": ["Arial", "Helvetica", "DejaVu Sans"],  # For an SVG's reader, who may lack the writer's font.
     "text.color": INK,
     "text.parse_math": False,  # A level may hold dollar signs.
     "text.hinting": "no_hinting",  # So that text is as wide in a PNG as in an SVG.
@@ -44,10 +44,10 @@ _SETTINGS = {
     "lines.linewidth": 1.5,
     "lines.markersize": 4.5,
     "legend.frameon": False,
-    "legend.fontsize": FONT_SIZE - 0.5,
+    "legend.fontsize": SMALL_SIZE,
     **{f"{axis}tick.color": MUTED for axis in "xy"},
     **{f"{axis}tick.labelcolor": INK for axis in "xy"},
-    **{f"{axis}tick.labelsize": FONT_SIZE - 0.5 for axis in "xy"},
+    **{f"{axis}tick.labelsize": SMALL_SIZE for axis in "xy"},
     **{f"{axis}tick.major.width": 0.7 for axis in "xy"},
     "svg.fonttype": "none",  # Text stays text, which a journal can edit.
     "svg.hashsalt": "cohortium",  # The same result gives the same bytes.
@@ -60,7 +60,10 @@ def styled() -> Iterator[None]:
     import matplotlib
 
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
-    ours = _SETTINGS | {"font.family": fonts(), "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS)}
+    ours = _SETTINGS | {
+        "font.family": [*fonts(), "sans-serif"],
+        "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    }
     with matplotlib.rc_context(defaults | ours):
         yield
 
@@ -77,48 +80,45 @@ def wrapped(text: str, letters: int, lines: int = 3) -> str:
     return "\n".join(textwrap.wrap(text, letters, max_lines=lines, placeholder="…"))
 
 
-def ratio_axis(axis: "Axis", low: float, high: float, most_ticks: int = 7) -> None:
-    """Make `axis` run between two log ratios and label it with the ratios. Plot the logs themselves."""
-    ticks = ratio_ticks(low, high, most_ticks)
-    axis.set_ticks([math.log(tick) for tick in ticks], [_tick_text(tick) for tick in ticks])
+def ratio_axis(axis: "Axis", low: float, high: float, most_ticks: int = 9, inches: float = 2.6) -> None:
+    """Make `axis`, about `inches` long, run between two log ratios and label it with the ratios. Plot the logs."""
+    for ladder in _ladders(low, high):
+        ticks = {math.log(tick): _tick_text(tick) for tick in ladder if tick > 0 and low <= math.log(tick) <= high}
+        if 2 <= len(ticks) <= most_ticks and ticks_fit(ticks, inches / (high - low)):
+            break
+    else:
+        ticks = {0.0: "1"} if low <= 0 <= high else {(low + high) / 2: f"{exp((low + high) / 2):.3g}"}
+    axis.set_ticks(list(ticks), list(ticks.values()))
     axis.axes.set(**{f"{axis.axis_name}lim": (low, high)})  # type: ignore[attr-defined]
 
 
-def ratio_ticks(low: float, high: float, most: int) -> list[float]:
-    """Round ratios between two log ratios, no closer than `most` even ticks would be."""
+def ticks_fit(ticks: Mapping[float, str], inches_per_unit: float) -> bool:
+    """Whether the labels at these rising positions stand clear of each other."""
+    return all(
+        (right - left) * inches_per_unit >= 0.14 + text_width(ticks[left] + ticks[right], SMALL_SIZE) / 2
+        for left, right in pairwise(ticks)
+    )
+
+
+def _ladders(low: float, high: float) -> Iterator[Iterable[float]]:
+    """Round ratios around two log ratios, from fine to coarse."""
     from matplotlib.ticker import MaxNLocator
 
-    low, high = max(low, -690), min(high, 690)
-    decades = range(math.floor(low / math.log(10)), math.ceil(high / math.log(10)) + 1)
-    ladders = [
-        *(
-            list(MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(math.exp(low), math.exp(high)))
-            for bins in range(most, 1, -1)
-            if high - low < 1.2
-        ),
-        [step * 10.0**decade for decade in decades for step in (1, 1.5, 2, 3, 5, 7)],
-        [2.0**power for power in range(-2, 6)] if low > math.log(1 / 8) and high < math.log(64) else [],
-        [step * 10.0**decade for decade in decades for step in (1, 2, 5)],
-        [step * 10.0**decade for decade in decades for step in (1, 3)],
-        *([10.0**decade for decade in decades if decade % stride == 0] for stride in (1, 2, 3, 5, 10, 25, 100, 300)),
-    ]
-    for ladder in ladders:
-        ticks = [tick for tick in ladder if tick > 0 and low <= math.log(tick) <= high]
-        gaps = [math.log(ticks[index + 1] / ticks[index]) for index in range(len(ticks) - 1)]
-        if gaps and min(gaps) >= (high - low) / most:
-            return ticks
-    return [1.0] if low <= 0 <= high else [float(f"{math.exp((low + high) / 2):.3g}")]
+    if high - low < 1.2 and abs(low) < 10:
+        for bins in (8, 6, 4, 3, 2):
+            yield MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(math.exp(low), math.exp(high))
+    decades = range(max(math.floor(low / math.log(10)), -300), min(math.ceil(high / math.log(10)), 300) + 1)
+    yield [step * 10.0**decade for decade in decades for step in (1, 1.5, 2, 3, 5, 7)]
+    if math.log(1 / 8) < low and high < math.log(8):
+        yield (0.25, 0.5, 1, 2, 4)
+    for steps in ((1, 2, 5), (1, 3)):
+        yield [step * 10.0**decade for decade in decades for step in steps]
+    for stride in (1, 2, 3, 5, 10, 25, 100, 300):
+        yield [10.0**decade for decade in decades if decade % stride == 0]
 
 
 def _tick_text(ratio: float) -> str:
     if 1e-3 <= ratio < 1e5:
         return f"{ratio:,.12g}"
-    return f"1e{round(math.log10(ratio))}".replace("-", MINUS) if math.log10(ratio) % 1 == 0 else f"{ratio:.2g}"
-
-
-@cache
-def fonts() -> list[str]:
-    from matplotlib.font_manager import fontManager
-
-    installed = {font.name for font in fontManager.ttflist}
-    return [name for name in _FONTS if name in installed]
+    mantissa, exponent = f"{ratio:.1e}".split("e")
+    return f"{float(mantissa):g}e{int(exponent)}".replace("-", MINUS)

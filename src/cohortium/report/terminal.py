@@ -2,6 +2,7 @@
 
 import shutil
 import textwrap
+from itertools import zip_longest
 
 from cohortium.analyses.result import Listing, Result
 from cohortium.report import figures, numbers, prose
@@ -9,7 +10,7 @@ from cohortium.report.comparison import largest_gaps
 from cohortium.report.labels import study_name
 from cohortium.report.table import estimates_listing, formatted
 
-_MOST_WIDTH = 100
+_MOST_WIDTH, _LEAST_NAME_WIDTH = 100, 28
 # Our own signs in ASCII, for consoles that have nothing else. Control characters in a name must not steer the terminal.
 _PLAIN = {ord(numbers.MINUS): "-", ord(numbers.UNKNOWN): "-", ord("∞"): "inf"}
 _PLAIN |= dict.fromkeys([*range(32), *range(127, 160)], " ")
@@ -33,28 +34,41 @@ def table_text(listing: Listing, result: Result) -> str:
 
 
 def _grid(listing: Listing, result: Result) -> str:
+    """Long headers and names wrap; numbers never do."""
     from rich.cells import cell_len
 
     table = formatted(listing, result)
     header = [column.header for column in table.columns]
-    widths = [
-        max(cell_len(cell.translate(_PLAIN)) for cell in cells) for cells in zip(header, *table.rows, strict=True)
-    ]
+    contents = [[cell.translate(_PLAIN) for cell in cells] for cells in zip(header, *table.rows, strict=True)]
+    widths = [max(map(cell_len, cells)) for cells in contents]
+    if sum(widths) + 2 * len(widths) - 2 > _width():
+        widths = [max(map(cell_len, [*cells[0].split(), *cells[1:], " "])) for cells in contents]
+        for index in sorted(range(len(widths)), key=lambda index: -widths[index]):
+            if not table.columns[index].is_number:
+                excess = max(0, sum(widths) + 2 * len(widths) - 2 - _width())
+                widths[index] = max(widths[index] - excess, min(widths[index], _LEAST_NAME_WIDTH))
 
-    def line(cells: list[str]) -> str:
+    def lines_of(cells: list[str]) -> list[str]:
         padded = []
         for cell, column, width in zip(cells, table.columns, widths, strict=True):
-            text = cell.translate(_PLAIN)
-            space = " " * (width - cell_len(text))
-            padded.append(space + text if column.is_number else text + space)
-        return "  ".join(padded).rstrip()
+            pieces = textwrap.wrap(cell.translate(_PLAIN), width)
+            spaced = [(piece, " " * (width - cell_len(piece))) for piece in pieces]
+            padded.append([space + piece if column.is_number else piece + space for piece, space in spaced])
+        return [
+            "  ".join(piece or " " * width for piece, width in zip(pieces, widths, strict=True)).rstrip()
+            for pieces in zip_longest(*padded)
+        ]
 
-    lines = [line(header), line(["-" * width for width in widths])]
+    lines = [*lines_of(header), "  ".join("-" * width for width in widths)]
     for index, (heading, rows) in enumerate(table.blocks):
-        lines += [""] * (index > 0) + [heading.translate(_PLAIN)] * bool(heading) + [line(row) for row in rows]
-    return "\n".join(filter(None, ("\n".join(lines), _filled(table.note))))
+        lines += [""] * (index > 0) + [_filled(heading)] * bool(heading)
+        lines += [line for row in rows for line in lines_of(row)]
+    return "\n".join(lines + [_filled(table.note)] * bool(table.note))
 
 
 def _filled(text: str, indent: str = "") -> str:
-    width = min(max(shutil.get_terminal_size((_MOST_WIDTH, 0)).columns, 40), _MOST_WIDTH)
-    return textwrap.fill(text.translate(_PLAIN), width, subsequent_indent=indent, break_on_hyphens=False)
+    return textwrap.fill(text.translate(_PLAIN), _width(), subsequent_indent=indent, break_on_hyphens=False)
+
+
+def _width() -> int:
+    return min(max(shutil.get_terminal_size((_MOST_WIDTH, 0)).columns, 40), _MOST_WIDTH)

@@ -3,6 +3,16 @@
 from functools import cache
 
 _MOST_LETTERS = 400
+# The first that is installed sets the text; later ones supply the letters that it lacks.
+_FONTS = ("Arial", "Liberation Sans", "DejaVu Sans", "Noto Sans CJK JP", "Microsoft YaHei", "Arial Unicode MS")
+
+
+@cache
+def fonts() -> list[str]:
+    from matplotlib.font_manager import fontManager
+
+    installed = {font.name for font in fontManager.ttflist}
+    return [name for name in _FONTS if name in installed]
 
 
 def text_width(text: str, size: float, bold: bool = False) -> float:
@@ -38,11 +48,9 @@ def _fitting(text: str, inches: float, size: float, bold: bool) -> int:
 
 @cache
 def _advance(letter: str, bold: bool) -> float:
-    """In ems, inside the shared style."""
+    """In ems."""
     from matplotlib.font_manager import FontProperties, findfont, get_font
     from matplotlib.ft2font import LoadFlags
-
-    from cohortium.report.style import fonts
 
     font = get_font(findfont(FontProperties(family=fonts()[:1], weight="bold" if bold else "normal")))
     if not font.get_char_index(ord(letter)):

@@ -5,7 +5,7 @@ import re
 from cohortium.analyses.result import Result, Row
 from cohortium.report.curves import curve_plots
 from cohortium.report.forest import Entry, forest_plot
-from cohortium.report.labels import in_sentence, part_name, term_labels
+from cohortium.report.labels import PART_KEYS, in_sentence, part_name, term_labels
 from cohortium.report.numbers import estimate_text, listed
 from cohortium.report.plot import Plot
 
@@ -21,23 +21,25 @@ def headline(result: Result) -> str:
     measure, labels = in_sentence(result.measure), term_labels(result)
 
     def named(chosen: list[Row]) -> str:
-        return listed(
-            [
-                f"{estimate_text(row, result.is_ratio, label='' if index else '95% CI ')} for {labels[row['term']]}"
-                + (f" ({part})" if (part := part_name(row, result)) else "")
-                for index, row in enumerate(chosen)
-            ]
-        )
+        items = []
+        for index, row in enumerate(chosen):
+            value = estimate_text(row, result.is_ratio, label="" if index else "95% CI ")
+            parts = [f"{result.study.get(key, key)} is {row[key]}" for key in PART_KEYS if key in row]
+            items.append(f"{value} for {labels[row['term']]}{' where ' * bool(parts)}{listed(parts)}")
+        return listed(items)
 
     if len(rows) <= _MOST_NAMED:
         return f"The {measure} is {named(rows)}."
     null = int(result.is_ratio)
     clear = sorted(filter(_excludes_no_effect, rows), key=lambda row: row.get("p_value") or 0)
     if not clear:
-        return f"All {len(rows):,} estimates have a 95% confidence interval that includes a {measure} of {null}."
-    excluded = f"{len(clear):,} of {len(rows):,} estimates {'has' if len(clear) == 1 else 'have'}"
-    lead = f"the {measure} is" if len(clear) <= _MOST_NAMED else f"where the evidence is strongest, the {measure} is"
-    return f"{excluded} a 95% confidence interval that excludes {null}; {lead} {named(clear[:_MOST_NAMED])}."
+        return f"Each of the {len(rows):,} {measure}s has a 95% confidence interval that includes {null}."
+    if len(clear) == 1:
+        return f"The {measure} is {named(clear)}. The other {len(rows) - 1:,} confidence intervals include {null}."
+    return (
+        f"The clearest {measure}s are {named(clear[:_MOST_NAMED])}. "
+        f"In all, {len(clear):,} of the {len(rows):,} confidence intervals exclude {null}."
+    )
 
 
 def plots(result: Result) -> list[Plot]:
@@ -68,7 +70,7 @@ def _forest(result: Result) -> Plot:
         entries = [Entry(labels[row["term"]], row, heading=part_name(row, result)) for row in rows]
     caption = ["Each estimate is adjusted for the other terms."] * (len(labels.keys() - {"Intercept"}) > 1)
     if any("[" not in term and term != "Intercept" for term in terms):
-        caption.append("That of a numeric column is for one unit more.")
+        caption.append("A numeric column's estimate is per unit.")
     if any(_SPLINE.search(term) for term in labels.keys() - terms):
         caption.append("The coefficients of splines are in the table only.")
     return forest_plot("forest", f"{result.measure}s", " ".join(caption), entries, result.measure, result.is_ratio)
