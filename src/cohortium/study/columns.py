@@ -26,3 +26,5 @@ class Column:
     """Drop the row; keep it, with NaN or code -1; or give it the level `MISSING_LEVEL`."""
     after: str | None = None
     """A column whose value in the same row must be smaller."""
+    ignore_case: bool = False
+    """Whether labels that differ only in letter case are one label."""

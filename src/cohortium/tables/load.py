@@ -17,9 +17,11 @@ from cohortium.tables.check import Table, check_table
 from cohortium.tables.design import Design, design_matrix, move_to_origin, transformed
 from cohortium.tables.provenance import Provenance, check_provenance, read_provenance
 from cohortium.tables.read import Source, read_table
+from cohortium.tables.spelling import listed
 
 SITE = "site"
 SINGLE_SITE = "all"
+_SITE_COLUMN = Column(SITE, "label", ignore_case=True)
 
 Data: TypeAlias = Source | Sequence[Source] | Mapping[str, Source]
 """One table with a `site` column, one file for each site, or tables by site name."""
@@ -62,13 +64,15 @@ def _by_file_name(paths: Sequence[Source]) -> dict[str, Source]:
 def _load(study: Study, source: Source, site: str | None) -> list[Design]:
     columns = study.columns
     name = "the table" if site is None else f'the table of site "{site}"'
-    raw = read_table(source, [*(column.name for column in columns), SITE], name)
+    raw = read_table(source, [*columns, _SITE_COLUMN], name)
     provenance = read_provenance(Path(source)) if isinstance(source, str | PathLike) else None
     check_provenance(provenance, study.cohort, raw.name)
     has_sites = SITE in raw.frame.columns
     if any(column.name == SITE for column in columns):
         raise DataError(f'Column "{SITE}" names the hospital, so a study cannot use it. Use baseline = "per-site".')
-    table = check_table(raw, [*columns, Column(SITE, "label")] if has_sites else columns)
+    table = check_table(raw, [*columns, _SITE_COLUMN] if has_sites else columns)
+    if site is None:
+        _require_a_complete_row(table, columns)
     sites = table.labels.get(SITE, [])
     if site is not None and len(sites) > 1:
         raise DataError(
@@ -79,10 +83,22 @@ def _load(study: Study, source: Source, site: str | None) -> list[Design]:
         return _designs(study, table, [site or SINGLE_SITE], np.zeros(table.n_rows, np.int16), provenance)
     if SITE in table.missing:
         row = raw.row_number(int(table.missing[SITE].argmax()))
-        raise DataError(f'{raw.name}: column "{SITE}" is empty in row {row}. Name the site of every row.')
+        raise DataError(
+            f'{raw.name}: column "{SITE}" is empty or marked as missing in row {row}. Name the site of every row.'
+        )
     if not 0 < len(sites) <= MAX_SITES:
         raise DataError(f'{raw.name}: column "{SITE}" names {len(sites):,} sites. A study takes 1 to {MAX_SITES:,}.')
     return _designs(study, table, sites, table.columns[SITE].astype(np.int16), provenance)
+
+
+def _require_a_complete_row(table: Table, columns: Sequence[Column]) -> None:
+    """One site among several may have no patients, but a whole study may not."""
+    if not table.n_rows:
+        raise DataError(f"{table.name} has no rows under its header. Export the table again.")
+    gaps = {c.name: table.missing[c.name] for c in columns if c.missing == "drop" and c.name in table.missing}
+    if gaps and np.logical_or.reduce(list(gaps.values())).all():
+        worst = listed(sorted(gaps, key=lambda name: -gaps[name].sum()))
+        raise DataError(f"{table.name}: no row is complete. Values are missing in {worst}. Fill them in.")
 
 
 def _designs(study: Study, table: Table, sites: list[str], codes: Array, provenance: Provenance | None) -> list[Design]:

@@ -1,0 +1,70 @@
+"""Excel and OpenDocument workbooks."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from cohortium.errors import DataError
+from cohortium.study.columns import Column
+from cohortium.tables.read_layout import TOP_ROWS, RawTable, find_header, is_blank, positions, refuse_totals
+from cohortium.tables.spelling import listed
+
+MAX_UNPACKED_BYTES = 4_000_000_000
+
+
+def read_excel(path: Path, wanted: Sequence[Column]) -> RawTable:
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+                    raise DataError(f"{path} unpacks to over {MAX_UNPACKED_BYTES:,} bytes. Save the table as CSV.")
+        return _read(fastexcel.read_excel(path.read_bytes()), wanted, str(path))
+    except (fastexcel.FastExcelError, zipfile.BadZipFile):
+        raise DataError(
+            f"{path} cannot be read as a workbook. If it is an archive, unpack it; if it has a password, "
+            "save a copy without one."
+        ) from None
+
+
+def _read(book: Any, wanted: Sequence[Column], name: str) -> RawTable:
+    sheet, cells, header_index = _choose_sheet(book, wanted, name)
+    header = [cell or "" for cell in cells.row(header_index)]
+    found = positions(header, wanted, name)
+    filled = ~pl.DataFrame([is_blank(series) for series in cells]).select(pl.all_horizontal(pl.all())).to_series()
+    rows = np.flatnonzero(filled.to_numpy())
+    rows = rows[rows > header_index]
+    columns = [cells.to_series(index).alias(each).gather(rows) for each, index in found.items()]
+    # As text, fastexcel rounds numbers to nine decimals. As numbers, it reads the code "01" as 1.
+    if any(series.str.contains(r"\.|^-?0$").any() for series in columns):
+        numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
+        for place, index in enumerate(found.values()):
+            text, exact = columns[place], numbers.to_series(index).gather(rows)
+            rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
+            columns[place] = text.zip_with(~rounded, exact.cast(pl.String))
+    raw = RawTable(name, pl.DataFrame(columns), header, rows=rows + 1)
+    return refuse_totals(raw, cells.to_series(0).gather(rows))
+
+
+def _choose_sheet(book: Any, wanted: Sequence[Column], name: str) -> tuple[str, pl.DataFrame, int]:
+    """The visible sheet that names most of the study's columns; its cells, and the index of its header."""
+    sheets, scores = {}, {}
+    for title in book.sheet_names:
+        sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+        if sheet.visible == "visible" and sheet.height and sheet.width:
+            cells = sheet.to_polars()
+            index, named = find_header(cells.head(TOP_ROWS).fill_null("").rows(), wanted)
+            sheets[title], scores[title] = (title, cells, index), named if wanted else sheet.height
+    if not sheets:
+        raise DataError(f"{name} has no visible sheet with anything on it. Check that it is the right file.")
+    best = [title for title, score in scores.items() if score == max(scores.values())]
+    if len(best) > 1 and wanted and scores[best[0]] > 1:
+        raise DataError(
+            f"{name}: the sheets {listed(best)} all have the study's columns. "
+            "Keep one, or save each site's sheet as a file of its own."
+        )
+    return sheets[best[0]]
