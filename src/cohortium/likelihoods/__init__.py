@@ -1,1 +1,1 @@
-"""The value and derivatives of one model's log-likelihood on one site's arrays."""
+"""One model on one site's arrays: its value, score, information and the information's slope."""
