@@ -34,7 +34,7 @@ def comparison_plots(result: Result) -> list[Plot]:
     labels = term_labels(result)
     entries = [
         Entry(
-            labels.get(row["term"], row["term"]),
+            labels.get(row["term"]) or row["term"],
             {"estimate": row["gap"]},
             part_name(row, result),
             estimator_name(row["estimator"]),

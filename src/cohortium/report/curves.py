@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cohortium.analyses.result import Result, Row
 from cohortium.report import style
@@ -101,7 +101,7 @@ def _draw(curves: Curves, key: str, time_label: str, width: float) -> "Figure":
     for index, counts in enumerate(at_risk.values()):
         y = (bottom - 0.6 - _LINE * (index + 1)) / height
         if len(at_risk) > 1:
-            look = {"color": style.COLOURS[index], "marker": style.MARKERS[index]}
+            look: dict[str, Any] = {"color": style.COLOURS[index], "marker": style.MARKERS[index]}
             axes.plot([0.12 / width], [y], transform=figure.transFigure, clip_on=False, **look)
         for time, text in counts:
             if time in ticks:
@@ -119,7 +119,11 @@ def _curve(axes: "Axes", rows: list[Row], key: str, index: int, label: str) -> N
     )
     colour = style.COLOURS[index]
     axes.fill_between(times, lows, highs, color=colour, alpha=0.15, linewidth=0)
-    marks = {"marker": style.MARKERS[index], "markersize": 3.5 if len(rows) <= 25 else 2, "clip_on": False}
+    marks: dict[str, Any] = {
+        "marker": style.MARKERS[index],
+        "markersize": 3.5 if len(rows) <= 25 else 2,
+        "clip_on": False,
+    }
     # A label that starts with an underscore would be left out of the legend.
     axes.plot(times, values, color=colour, linestyle=style.DASHES[index], label=f" {label}", **marks)
 

@@ -103,7 +103,7 @@ def _draw(
     _intervals(axes, entries, layout, limits)
     _furniture(figure, layout)
     for x, y, text, look in layout.texts:
-        usual = {"va": "center" if "\n" in text else "center_baseline", "size": layout.size}
+        usual: dict[str, Any] = {"va": "center" if "\n" in text else "center_baseline", "size": layout.size}
         figure.text(x / width, 1 - y / height, text, **usual | look)
     return figure
 

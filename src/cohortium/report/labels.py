@@ -62,11 +62,12 @@ def part_name(row: Mapping[str, Any], result: Result) -> str:
 
 def term_labels(result: Result) -> dict[str, str]:
     """ "sex[M]" becomes "sex (M vs F)", and "heart_disease" "heart disease". Other terms keep their names."""
-    labels = {row["term"]: row["term"].replace("_", " ") for row in result.estimates if row["term"].isidentifier()}
+    terms: list[str] = [row["term"] for row in result.estimates]
+    labels = {term: term.replace("_", " ") for term in terms if term.isidentifier()}
     for column, levels in result.study.get("levels", {}).items():
         name = column.replace("_", " ")
         labels |= {f"{column}[{level}]": f"{name} ({level} vs {levels[0]})" for level in levels[1:]}
-    return {row["term"]: labels.get(row["term"], row["term"]) for row in result.estimates}
+    return {term: labels.get(term, term) for term in terms}
 
 
 def capitalised(text: str) -> str:

@@ -58,7 +58,7 @@ def estimate_and_interval(row: Mapping[str, Any], is_ratio: bool, key: str = "es
     """ "1.52" and "1.20 to 1.93", from a row on the linear scale. A wide interval gets few decimals."""
     if row.get(key) is None:
         return UNKNOWN, ""
-    values = [row.get(name) for name in (key, "conf_low", "conf_high")]
+    values: list[Any] = [row.get(name) for name in (key, "conf_low", "conf_high")]
     values = [exp(value) if is_ratio and value is not None else value for value in values]
     point, low, high = values
     if low is None and high is None:

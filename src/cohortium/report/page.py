@@ -67,7 +67,7 @@ def _exhibits(result: Result, plots: Sequence[Plot], wide_svgs: Mapping[str, byt
         narrow = [render.svg(render.figure_of(draw, NARROW)) for draw in plot.pages or [plot.draw]]
         listing = result.tables.get(plot.table or "")
         images = list(zip(map(_address, wide), map(_address, narrow), strict=True))
-        return Exhibit(next(figure_numbers), listing and formatted(listing, result), plot, images)
+        return Exhibit(next(figure_numbers), formatted(listing, result) if listing else None, plot, images)
 
     def table(listing: Listing) -> Exhibit:
         shown = formatted(listing, result)

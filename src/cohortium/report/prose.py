@@ -1,5 +1,7 @@
 """What the page and the terminal say about any study."""
 
+from typing import Any
+
 from cohortium.analyses.result import Result
 from cohortium.report.labels import analysis_name, model_of
 from cohortium.report.numbers import count, listed
@@ -16,7 +18,7 @@ def counts_patients(result: Result) -> bool:
 def event_count(result: Result) -> int | None:
     """Over all causes and strata; None if unknown, or if any part's count is hidden."""
     events = result.details.get("n_events")
-    counts = [row.get("value") for row in events] if isinstance(events, list) else [events]
+    counts: list[Any] = [row.get("value") for row in events] if isinstance(events, list) else [events]
     return sum(counts) if counts and all(isinstance(each, int) for each in counts) else None
 
 

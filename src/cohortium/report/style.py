@@ -57,14 +57,15 @@ _SETTINGS = {
 @contextmanager
 def styled() -> Iterator[None]:
     """Our settings in place of the user's own, for the time of the block."""
-    import matplotlib
+    from matplotlib import rc_context, rcParamsDefault
+    from matplotlib.rcsetup import cycler
 
-    defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
+    defaults: dict[Any, Any] = {key: value for key, value in rcParamsDefault.items() if key != "backend"}
     ours = _SETTINGS | {
         "font.family": [*fonts(), "sans-serif"],
-        "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+        "axes.prop_cycle": cycler(color=COLOURS),
     }
-    with matplotlib.rc_context(defaults | ours):
+    with rc_context(defaults | ours):
         yield
 
 

@@ -91,7 +91,7 @@ def _columns(keys: list[str], rows: list[Row], result: Result) -> list[Column]:
     """Some columns are folded into the one before them: an interval, a percentage, a standard deviation."""
     has_interval = "conf_low" in keys or "conf_high" in keys
     shown = [key for key in keys if key not in PART_KEYS and not (has_interval and key == "std_error")]
-    columns = []
+    columns: list[Column] = []
     for key, following in zip(shown, [*shown[1:], ""], strict=False):
         header = column_name(key, result)
         if key in ("conf_low", "conf_high") and columns:

@@ -10,7 +10,7 @@ from cohortium.report.comparison import largest_gaps
 from cohortium.report.labels import study_name
 from cohortium.report.table import estimates_listing, formatted
 
-_MOST_WIDTH, _LEAST_NAME_WIDTH = 100, 28
+_MOST_WIDTH, _LEAST_NAME_WIDTH, _LONGEST_HEADER = 100, 28, 13
 # Our own signs in ASCII, for consoles that have nothing else. Control characters in a name must not steer the terminal.
 _PLAIN = {ord(numbers.MINUS): "-", ord(numbers.UNKNOWN): "-", ord("∞"): "inf"}
 _PLAIN |= dict.fromkeys([*range(32), *range(127, 160)], " ")
@@ -42,7 +42,8 @@ def _grid(listing: Listing, result: Result) -> str:
     contents = [[cell.translate(_PLAIN) for cell in cells] for cells in zip(header, *table.rows, strict=True)]
     widths = [max(map(cell_len, cells)) for cells in contents]
     if sum(widths) + 2 * len(widths) - 2 > _width():
-        widths = [max(map(cell_len, [*cells[0].split(), *cells[1:], " "])) for cells in contents]
+        contents = [[*textwrap.wrap(cells[0], _LONGEST_HEADER), *cells[1:], " "] for cells in contents]
+        widths = [max(map(cell_len, cells)) for cells in contents]
         for index in sorted(range(len(widths)), key=lambda index: -widths[index]):
             if not table.columns[index].is_number:
                 excess = max(0, sum(widths) + 2 * len(widths) - 2 - _width())

@@ -22,7 +22,8 @@ def text_width(text: str, size: float, bold: bool = False) -> float:
 
 def fit_text(text: str, inches: float, size: float, bold: bool = False, lines: int = 3) -> str:
     """Wrap at spaces and at the joints of a term's name. What needs more than `lines` loses its middle."""
-    rest, done = " ".join(text.split()), []
+    rest = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+    done: list[str] = []
     while rest and text_width(rest, size, bold) > inches:
         if len(done) == lines - 1:
             head = _fitting(rest, inches / 2, size, bold)

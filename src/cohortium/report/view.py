@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 from cohortium.analyses import result
 from cohortium.errors import CohortiumError
@@ -16,6 +16,14 @@ if TYPE_CHECKING:
 
 class Result(result.Result):
     """What a study found. It prints as a table, shows in a notebook, and can be plotted and saved."""
+
+    @classmethod
+    def from_dict(cls, content: Any, source: str = "the result") -> Self:
+        from cohortium.report.soundness import check_sound
+
+        loaded = super().from_dict(content, source)
+        check_sound(loaded, source)
+        return loaded
 
     def __repr__(self) -> str:
         from cohortium.report.terminal import result_text
