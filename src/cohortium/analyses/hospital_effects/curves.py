@@ -1,0 +1,73 @@
+"""The event rate that some patients would have at a hospital with effect g, for every g, from a few sums.
+
+logit(rate) is nearly straight in g, so a polynomial through about nine points follows it. A fine grid would do harm:
+its totals are a rational function whose outer poles are the risk scores of single patients. For the same reason each
+site rounds its sums, and no covariate is summed along the curve.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from cohortium.analyses.hospital_effects.quadrature import blocks, odds_of, risks
+from cohortium.arrays import Matrix, Vector
+
+FEWEST_PATIENTS = 100
+"""Behind any curve that can be read."""
+RELATIVE_ERROR = 2e-5
+"""About what rounding leaves in a rate."""
+ALL_PATIENTS = "The events expected among all patients at better and worse hospitals, rounded"
+
+_KEPT_BITS = 14
+_RADIUS_RANGE = (3.0, 15.0)
+
+
+def radius_for(spread: float) -> float:
+    """How far the grid must reach when the hospitals' effects have this standard deviation."""
+    return float(min(max(4 * spread, _RADIUS_RANGE[0]), _RADIUS_RANGE[1]))
+
+
+@lru_cache(maxsize=8)
+def _grid(radius: float) -> Vector:
+    """Chebyshev's points on [-1, 1]."""
+    return np.cos(np.linspace(0, np.pi, max(9, 2 * math.ceil(0.8 * min(radius, _RADIUS_RANGE[1])) + 1)))
+
+
+def curve_sums(odds: Vector, radius: float) -> Matrix:
+    """Expected events and non-events on the grid, for patients with these `odds` at its centre."""
+    ratios = np.exp(radius * _grid(radius))
+    sums = np.zeros((2, len(ratios)))
+    for rows in blocks(len(odds)):
+        risk, spared = risks(odds[rows], ratios)
+        sums[0] += risk.sum(axis=1)
+        sums[1] += spared.sum(axis=1)
+    fractions, exponents = np.frexp(sums)
+    return np.ldexp(np.rint(fractions * 2**_KEPT_BITS), exponents - _KEPT_BITS)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`Curve(**vars(curve))` makes it again, so it can travel in a request or a result."""
+
+    centre: float
+    radius: float
+    polynomial: Vector
+    """Of logit(rate) in (g - centre) / radius, lowest power first."""
+
+    @classmethod
+    def through(cls, sums: Matrix, centre: float, radius: float) -> "Curve":
+        powers = np.vander(_grid(radius), increasing=True)
+        return cls(float(centre), radius, np.linalg.solve(powers, np.log(sums[0] / sums[1])))
+
+    def at(self, effects: Vector) -> tuple[Vector, Vector]:
+        """The rate and its derivative. Past the grid, the logit goes on in a straight line."""
+        place = (effects - self.centre) / self.radius
+        inside = np.minimum(np.maximum(place, -1), 1)
+        degrees = np.arange(len(self.polynomial))
+        powers = np.vander(inside, len(degrees), increasing=True)
+        slope = powers[:, :-1] @ (degrees * self.polynomial)[1:]
+        odds = odds_of(powers @ self.polynomial + slope * (place - inside))
+        rate = odds / (1 + odds)
+        return rate, rate * (1 - rate) * slope / self.radius

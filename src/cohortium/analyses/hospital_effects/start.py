@@ -1,0 +1,38 @@
+"""Where the mixed model's search begins, from sums that are safe before anyone knows the network's counts."""
+
+import math
+
+import numpy as np
+
+from cohortium.analyses.hospital_effects.hospital import Hospital, Terms
+from cohortium.analyses.hospital_effects.point import Point
+from cohortium.analyses.hospital_effects.screen import Headcount
+from cohortium.analyses.hospital_effects.slopes import Slopes, crude_logit
+from cohortium.analyses.protocol import Sums
+from cohortium.arrays import Vector
+
+# Weighs the crude logits as if hospitals differed by this much, so that the largest do not decide alone.
+_TYPICAL_SD = 0.5
+_LEAST_SD = 0.2
+
+
+def crude_sums(hospital: Hospital) -> Sums:
+    logit, events = crude_logit(hospital), hospital.events
+    variance = 1 / (events + 0.5) + 1 / (hospital.n_patients - events + 0.5)
+    weight = bool(hospital.n_patients) / (variance + _TYPICAL_SD**2)
+    # At full precision, a search could find the few hospitals' counts that add up to these.
+    moments = [round(weight * value, 1) for value in (1, logit, logit**2 - variance)]
+    return Sums().add(
+        "This hospital's overall log odds of an event and its square, weighted and rounded", crude=moments
+    )
+
+
+def starting_point(crude: Vector, slopes: Slopes, headcount: Headcount, terms: Terms) -> Point:
+    _, mean, square = crude / crude[0]
+    coefficients, centre = slopes.values.copy(), slopes.centre.copy()
+    coefficients[0] = mean + slopes.level
+    if terms.has_share:
+        centre[-1] = headcount.n_group / headcount.n_patients
+    return Point(
+        coefficients, math.sqrt(max(square - mean**2, _LEAST_SD**2)), centre, np.array(headcount.is_hospitals, int)
+    )
