@@ -61,7 +61,7 @@ def styled() -> Iterator[None]:
     from matplotlib.rcsetup import cycler
 
     defaults: dict[Any, Any] = {key: value for key, value in rcParamsDefault.items() if key != "backend"}
-    ours = _SETTINGS | {
+    ours: dict[Any, Any] = _SETTINGS | {
         "font.family": [*fonts(), "sans-serif"],
         "axes.prop_cycle": cycler(color=COLOURS),
     }
