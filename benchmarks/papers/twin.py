@@ -20,7 +20,7 @@ METHODS = [UNADJUSTED, ANCOVA, PROCOVA, "published", "auto"]
 def one_run(seed: int, scenario: Scenario, estimator: str) -> list[dict]:
     trial, records = map(pl.DataFrame, trial_and_records(seed, scenario))
     study = Study.from_dict(STUDY).with_model(estimator=estimator, seed=seed)
-    rows = {row["method"]: row for row in cohortium.fit(study, trial, external=records).tables["gain"].rows}
+    rows = {row["method"]: row for row in cohortium.fit(study, trial, external=records).tables["answers"].rows}
     rows[estimator] = rows.pop(CALIBRATED)
     return [
         {

@@ -14,7 +14,11 @@ TREATED = pl.col("arm") == "treated"
 
 
 def by_method(result):
-    return {row["method"]: row for row in result.tables["gain"].rows}
+    return {row["method"]: row for row in result.tables["answers"].rows}
+
+
+def saved(result, against):
+    return next(row["variance_saved_share"] for row in result.tables["gain"].rows if row["against"] == against)
 
 
 def numbers(result):
@@ -33,10 +37,10 @@ def test_each_method_gains_on_the_one_before(result):
     own = rows["Calibrated twin"]
     assert result.estimates[0].items() <= own.items()
     assert own["term"] == "arm[treated]" and own["conf_low"] < EFFECT < own["conf_high"]
-    for suffix, other in (("", errors[0]), ("_over_ancova", errors[1])):
-        saved = 1 - errors[3] ** 2 / other**2
-        assert own[f"variance_saved_percent{suffix}"] == pytest.approx(100 * saved)
-        assert own[f"patients_saved{suffix}"] == int(445 * saved)
+    assert own["relative_variance"] == pytest.approx(errors[3] ** 2 / errors[0] ** 2)
+    for row, other in zip(result.tables["gain"].rows, errors[:3], strict=True):
+        share = 1 - errors[3] ** 2 / other**2
+        assert (row["variance_saved_share"], row["patients_saved"]) == pytest.approx((share, int(445 * share)))
     assert (result.n_rows, result.details["n_external"], result.measure) == (445, 1905, "Mean difference")
     assert not result.warnings
 
@@ -103,7 +107,7 @@ def test_published_forests_gain_and_repeat(fit, trial, records):
         for order in (pl.DataFrame.clone, pl.DataFrame.reverse)
     )
     assert first == second and "random forests" in first.methods
-    assert by_method(first)["Calibrated twin"]["variance_saved_percent"] > 30
+    assert saved(first, "Unadjusted") > 0.3
 
 
 def test_a_users_pipeline_is_seeded_and_left_unfitted(fit, trial, records, result):
@@ -118,6 +122,14 @@ def test_a_linear_twin_adds_nothing_to_ancova(fit, trial, records):
     assert found.estimates[0].items() <= by_method(found)["ANCOVA"].items()
 
 
+def test_the_folds_own_controls_do_not_come_back_when_the_covariates_span_the_shift(fit, trial, records):
+    moved = trial.with_columns(pl.col(CONTROLS) + 2 * TREATED)
+    for seed in range(5):
+        found = fit(moved, records, LinearRegression(), seed=seed)
+        assert found.estimates[0].items() <= by_method(found)["ANCOVA"].items()
+        assert "the estimate is PROCOVA's" in found.notes[-1]
+
+
 def test_binary_outcome_is_a_risk_difference(fit, trial, records):
     coded = [table.with_columns(pl.col("outcome") > 1) for table in (trial, records)]
     words = pl.when("outcome").then(pl.lit("worse")).otherwise(pl.lit("stable")).alias("outcome")
@@ -126,7 +138,7 @@ def test_binary_outcome_is_a_risk_difference(fit, trial, records):
     assert found.measure == named.measure == "Risk difference" and numbers(found) == numbers(named)
     risks = [coded[0].filter(rows)["outcome"].mean() for rows in (TREATED, ~TREATED)]
     assert by_method(found)["Unadjusted"]["estimate"] == pytest.approx(risks[0] - risks[1])
-    assert by_method(found)["Calibrated twin"]["variance_saved_percent_over_ancova"] > 10
+    assert saved(found, "ANCOVA") > 0.1
 
 
 def test_log_outcome_is_a_ratio(fit, trial, records, result):
@@ -164,7 +176,7 @@ def test_missing_covariates_and_controls_drop_nobody(fit, trial, records, regres
     assert (found.n_rows, found.n_dropped, found.details["n_external"]) == (445, 0, 1905)
     terms = [row["term"] for row in found.tables["final_regression"].rows]
     assert {"missing(x1)", "missing(sex)"} < set(terms) and "missing(x2)" not in terms
-    assert by_method(found)["Calibrated twin"]["variance_saved_percent_over_ancova"] > 10
+    assert saved(found, "ANCOVA") > 0.1
 
 
 def test_missing_outcomes_are_counted_by_arm(fit, trial, records):

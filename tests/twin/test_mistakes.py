@@ -80,6 +80,7 @@ def test_too_few_records(fit, trial, records):
     [
         ({"x1": 120 + 20 * TREATED}, 'Covariate "x1" follows from the arm'),
         ({"x1": pl.when(TREATED).then("x1")}, 'Whether "x1" is missing follows from the arm'),
+        ({"x1": pl.col("x2") + TREATED}, "together determine the arm"),
         ({"x1": 2 * pl.col("outcome")}, "copy of the outcome"),
         ({"outcome": 0}, "single value within each arm"),
     ],

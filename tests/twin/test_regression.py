@@ -51,7 +51,7 @@ def test_a_twin_that_knows_nothing_leaves_rs_ancova(fit, case, interactions):
 
 def test_unadjusted_and_ancova_rows_are_statsmodels(result, trial):
     treated = (trial["arm"] == "treated").cast(float)
-    rows = {row["method"]: row for row in result.tables["gain"].rows}
+    rows = {row["method"]: row for row in result.tables["answers"].rows}
     for method, covariates in (("Unadjusted", []), ("ANCOVA", trial.select(pl.col("^x.$")).get_columns())):
         design = sm.add_constant(np.column_stack([treated, *covariates]))
         peer = sm.OLS(trial["outcome"].to_numpy(), design).fit(cov_type="HC3", use_t=True)

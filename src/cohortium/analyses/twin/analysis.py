@@ -63,7 +63,8 @@ def _by_level(study: Study, by: str, within: Callable[[int], Result]) -> Result:
             states.append(f"Where {by} is {level}: {error}")
     if all(isinstance(state, str) for state in states):
         raise FitError("\n".join(map(str, states)))
-    return Parts("by", dict.fromkeys(levels), by)._merged(states, 0)
+    finished: dict[str, Any] = dict.fromkeys(levels)
+    return Parts("by", finished, by)._merged(states, 0)
 
 
 def _unused_records(study: Study, records: Patients) -> list[str]:

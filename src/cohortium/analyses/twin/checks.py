@@ -1,8 +1,12 @@
 """Whether a trial and its records can give an answer at all."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
+from cohortium.analyses.twin.covariates import unit_design
 from cohortium.analyses.twin.patients import Patients, arm_names, model_of
+from cohortium.arrays import Vector
 from cohortium.errors import FitError
 from cohortium.study import Study
 
@@ -55,6 +59,17 @@ def check_baseline(study: Study, trial: Patients) -> None:
                 f"{text} follows from the arm alone, which randomisation rules out for a baseline covariate. "
                 "Remove it from the formula."
             )
+
+
+def check_overlap(analysed: Patients, covariates: Iterable[Vector]) -> None:
+    """Covariates can also give the arm away together, as the indicators of clinics that each had a single arm do."""
+    design = unit_design(covariates, len(analysed))
+    arms = np.eye(analysed.arm.max() + 1)[analysed.arm, 1:]
+    if np.linalg.matrix_rank(np.hstack([design, arms])) < np.linalg.matrix_rank(design) + arms.shape[1]:
+        raise FitError(
+            "The covariates together determine the arm, so its effect cannot be told from theirs. Remove any that was "
+            "set by the treatment. If whole clinics were randomised, not patients, this analysis does not apply."
+        )
 
 
 def comparable_arms(study: Study, analysed: Patients) -> list[int]:

@@ -1,5 +1,7 @@
 """Baseline covariates without gaps. Filling them is blind to the arm, so randomisation keeps the estimate unbiased."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from cohortium.analyses.twin.patients import Patients, model_of
@@ -22,6 +24,11 @@ def known_deviations(values: Matrix) -> Vector:
     return varies * np.sqrt(known_means((values - known_means(values)) ** 2))
 
 
+def unit_design(columns: Iterable[Vector], n: int) -> Matrix:
+    """An intercept and the columns that vary, centred and of range 1, so that no unit decides a rank."""
+    return np.column_stack([np.ones(n), *((each - each.mean()) / np.ptp(each) for each in columns if np.ptp(each))])
+
+
 def features(trial: Patients, records: Patients) -> tuple[Matrix, Matrix]:
     """What the prediction models see of each table: gaps take the records' mean, and are flagged."""
     flagged = trial.lacks.any(axis=0) | records.lacks.any(axis=0)
@@ -36,7 +43,7 @@ def features(trial: Patients, records: Patients) -> tuple[Matrix, Matrix]:
 
 
 def adjustment(study: Study, trial: Patients) -> dict[str, Vector]:
-    """The final regression's covariates: gaps take the trial's mean, and are flagged (White and Thompson, 2005)."""
+    """The final regression's covariates: gaps take the trial's mean, and are flagged."""
     model = model_of(study)
     wanted = set(model.adjusted_covariates)
     filled = np.where(np.isnan(trial.x), known_means(trial.x), trial.x)

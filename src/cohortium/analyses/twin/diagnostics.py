@@ -19,22 +19,36 @@ _MOST_GROUPS = 10
 _SMALLEST_GROUP = 10
 
 
+def answers(fits: Mapping[str, Ancova], arms: Sequence[int]) -> Listing:
+    rows = [
+        {"method": method, **fit.effect(arm), "relative_variance": _variance_ratio(fit, fits[UNADJUSTED], arm)}
+        for arm in arms
+        for method, fit in fits.items()
+    ]
+    return Listing("The answer of each method", rows, "ANCOVA adjusts for covariates; PROCOVA adds the twin.")
+
+
 def gain(fits: Mapping[str, Ancova], arms: Sequence[int]) -> Listing:
+    """The last of the fits against each of the others."""
+    *others, (_, own) = fits.items()
     rows = []
     for arm in arms:
-        for method, fit in fits.items():
-            row = {"method": method} | fit.effect(arm)
-            for suffix, other in (("", UNADJUSTED), ("_over_ancova", ANCOVA)):
-                saved = float(1 - (fit.std_errors[arm] / fits[other].std_errors[arm]) ** 2)
-                row[f"variance_saved_percent{suffix}"] = 100 * saved
-                row[f"patients_saved{suffix}"] = int(saved * fit.arm_sizes[[0, arm]].sum())
-            rows.append(row)
+        for method, other in others:
+            saved = 1 - _variance_ratio(own, other, arm)
+            patients = int(saved * own.arm_sizes[[0, arm]].sum())
+            rows.append(
+                {"term": own.terms[arm], "against": method, "variance_saved_share": saved, "patients_saved": patients}
+            )
     return Listing(
-        "What the records gained",
+        "What was gained",
         rows,
-        "Savings are against the unadjusted answer, and over ANCOVA. Patients saved are those of the two arms whom "
-        "a trial of equal power would not need; a negative number is a loss. PROCOVA uses the twin uncalibrated.",
+        "Patients saved are those of the two arms whom a trial of equal power would not need. "
+        "A negative number is a loss.",
     )
+
+
+def _variance_ratio(fit: Ancova, other: Ancova, arm: int) -> float:
+    return float(fit.std_errors[arm] / other.std_errors[arm]) ** 2
 
 
 def arms(study: Study, trial: Patients) -> Listing:
@@ -48,11 +62,11 @@ def arms(study: Study, trial: Patients) -> Listing:
                 "randomised": len(members),
                 "missing_outcome": len(members) - len(analysed),
                 "analysed": len(analysed),
-                "with_missing_covariates": int(analysed.lacks.any(axis=1).sum()),
+                "incomplete": int(analysed.lacks.any(axis=1).sum()),
                 "mean_outcome": float(analysed.outcome.mean()),
             }
         )
-    return Listing("Patients by arm", rows, "Patients with missing covariates are among those analysed.")
+    return Listing("Patients by arm", rows, "Incomplete patients lack a covariate, and are among those analysed.")
 
 
 def balance(study: Study, trial: Patients, records: Patients) -> Listing:
@@ -165,7 +179,7 @@ def _arm_means(values: Vector, arm: Array) -> tuple[Vector, Vector]:
 
 def _arms_differ(means: Vector, variances: Vector) -> float | None:
     weights = 1 / variances
-    if (df := np.count_nonzero(weights) - 1) < 1:
+    if (df := int(np.count_nonzero(weights)) - 1) < 1:
         return None
     return chi_square_test(weights @ (means - np.average(means, weights=weights)) ** 2, df)["p_value"]
 

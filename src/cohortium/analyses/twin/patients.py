@@ -65,7 +65,8 @@ def arm_names(study: Study) -> tuple[str, ...]:
 def load_patients(study: Study, trial: Data, records: Data) -> tuple[Patients, Patients]:
     """Both tables, or one error with all that is wrong in either."""
     problems: list[str] = []
-    trials, externals = [], []
+    trials: list[Patients] = []
+    externals: list[Patients] = []
     for data, role, read, parts in (
         (trial, "the trial", _read_trial, trials),
         (records, "the external records", _read_records, externals),

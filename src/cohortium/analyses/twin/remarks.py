@@ -9,7 +9,7 @@ from cohortium.analyses.twin.ancova import Ancova
 from cohortium.analyses.twin.controls import FEWEST_VALUES
 from cohortium.analyses.twin.diagnostics import ALPHA
 from cohortium.analyses.twin.patients import Patients, model_of
-from cohortium.analyses.twin.scores import FOLDS
+from cohortium.analyses.twin.scores import FOLDS, Scores
 from cohortium.study import Study
 from cohortium.study.models.twin import Twin
 
@@ -66,10 +66,10 @@ def control_warnings(model: Twin, controls: Listing) -> Iterator[str]:
         )
 
 
-def notes(model: Twin, arms: Listing, fit: Ancova, records: Patients) -> Iterator[str]:
+def notes(model: Twin, arms: Listing, fit: Ancova, records: Patients, scores: Scores) -> Iterator[str]:
     if 0 < max(row["missing_outcome"] / row["randomised"] for row in arms.rows) <= _MANY_MISSING:
         yield _missing_outcomes(arms)
-    if count := sum(row["with_missing_covariates"] for row in arms.rows):
+    if count := sum(row["incomplete"] for row in arms.rows):
         yield f"Patients who lack a baseline covariate stay in the analysis: {count:,}."
     if count := int(np.sum(~records.has_outcome)):
         yield f"External records without an outcome, which the twin could not learn from: {count:,}."
@@ -77,6 +77,11 @@ def notes(model: Twin, arms: Listing, fit: Ancova, records: Patients) -> Iterato
         yield (
             f"Left out of the final regression: {_listed(fit.left_out)}. Such a term is constant, follows from the "
             "others, or singles out one patient."
+        )
+    if scores.shift is not None and not scores.shift_adds:
+        yield (
+            "The shift predicts nothing of the negative controls that the covariates and the twin do not. It was left "
+            "out of the final regression, so the estimate is PROCOVA's."
         )
     if not model.negative_controls:
         yield "The study lists no negative controls, so the twin is not calibrated and the estimate is PROCOVA's."
@@ -97,7 +102,7 @@ def methods(model: Twin, learner: str, n_controls: int, has_gaps: bool) -> str:
             "difference between a model fitted to the trial and one fitted to the records. "
         )
     else:
-        terms = f"treatment{adjusted}, the twin and its shift"
+        terms = f"treatment{adjusted}, the twin and (if it improved the prediction of the controls) its shift"
         text += (
             f"We averaged {n_controls} negative control outcomes, each scaled by its standard deviation and signed by "
             "its partial correlation with the outcome in the records. The shift of this average from records to trial "

@@ -26,19 +26,17 @@ def analyse_trial(study: Study, trial: Patients, records: Patients, learners: Le
     covariates = adjustment(study, analysed)
     checks.check_sizes(study, trial, records, len(covariates) + 1 + bool(model.negative_controls))
     checks.check_baseline(study, trial)
+    checks.check_overlap(analysed, covariates.values())
     comparable = checks.comparable_arms(study, analysed)
 
     trial_x, records_x = features(trial, records)
     controls = standardise(trial, trial_x, records, records_x)
     folds, owners = draw_folds(len(trial), model.seed), own_records(trial, records)
-    score = published_scores if model.estimator == "published" else cross_fitted_scores
-    scores = score(
-        Sample(trial, trial_x, folds),
-        Sample(records, records_x, np.where(owners < 0, -1, folds[owners])),
-        controls,
-        learners,
-    )
-    scores = Scores(scores.twin[known], None if scores.shift is None else scores.shift[known])
+    samples = Sample(trial, trial_x, folds), Sample(records, records_x, np.where(owners < 0, -1, folds[owners]))
+    if model.estimator == "published":
+        scores = published_scores(*samples, controls, learners).take(known)
+    else:
+        scores = cross_fitted_scores(*samples, controls, learners, adjustment(study, trial).values()).take(known)
     predictions = _predictions(study, analysed, scores)
     fits = _regressions(study, analysed, covariates, scores)
     final = list(fits.values())[-1]
@@ -47,6 +45,7 @@ def analyse_trial(study: Study, trial: Patients, records: Patients, learners: Le
     reference = analysed.arm == 0
     in_reference = {name: values[reference] for name, values in predictions.items()}
     tables = {
+        "answers": diagnostics.answers(fits, comparable),
         "gain": diagnostics.gain(fits, comparable),
         "arms": diagnostics.arms(study, trial),
         "balance": diagnostics.balance(study, trial, records),
@@ -74,7 +73,7 @@ def analyse_trial(study: Study, trial: Patients, records: Patients, learners: Le
         details={"n_external": n_records},
         tables={name: table for name, table in tables.items() if table.rows},
         warnings=warnings,
-        notes=list(remarks.notes(model, tables["arms"], final, records)),
+        notes=list(remarks.notes(model, tables["arms"], final, records, scores)),
         methods=remarks.methods(model, learners.described, len(used), bool(trial.lacks.any() or records.lacks.any())),
         citations=remarks.CITATIONS,
     )
@@ -92,7 +91,7 @@ def _regressions(study: Study, analysed: Patients, covariates: dict[str, Vector]
     if scores.shift is not None and model.estimator == "published":
         adjustments[CALIBRATED] = {"(calibrated twin)": scores.twin + scores.shift}
     elif scores.shift is not None:
-        adjustments[CALIBRATED] = adjustments[PROCOVA] | {"(shift)": scores.shift}
+        adjustments[CALIBRATED] = adjustments[PROCOVA] | ({"(shift)": scores.shift} if scores.shift_adds else {})
     return {
         method: fit_ancova(analysed.outcome, analysed.arm, _arm_terms(study), columns, model.interactions)
         for method, columns in adjustments.items()

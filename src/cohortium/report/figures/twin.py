@@ -13,7 +13,7 @@ from cohortium.report.plot import WIDE, Plot
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SECTIONS = {"gain": "answer", "arms": "cohort", "balance": "cohort"}
+SECTIONS = {"answers": "answer", "gain": "answer", "arms": "cohort", "balance": "cohort"}
 _MOST_IN_HEADLINE = 3
 _MOST_VARIABLES = 40
 _MOST_PANELS = 6
@@ -33,18 +33,18 @@ def headline(result: Result) -> str:
     text = f"Compared with {_named(result, reference)}, the {result.measure.lower()} is {listed(effects)}."
     if len(known) > 1:
         return text
-    own = result.tables["gain"].rows[-1]
-    saved, patients = own["variance_saved_percent_over_ancova"], own["patients_saved_over_ancova"]
+    gain = next(row for row in result.tables["gain"].rows if row["against"] == "ANCOVA")
+    saved, patients = gain["variance_saved_share"], gain["patients_saved"]
     if patients < 1:
         return f"{text} The external records gave no gain in precision over ANCOVA."
     return (
-        f"{text} The external records cut its variance by {saved:.0f}% from ANCOVA's, "
-        f"so a trial of equal power would need {count(patients, 'patient')} fewer."
+        f"{text} The external records cut its variance by {saved:.0%} from ANCOVA's, "
+        f"so a trial of equal power would need {count(patients, 'fewer patient')}."
     )
 
 
 def plots(result: Result) -> list[Plot]:
-    makers = {"gain": _gain, "balance": _balance, "calibration": _calibration, "negative_controls": _controls}
+    makers = {"answers": _answers, "balance": _balance, "calibration": _calibration, "negative_controls": _controls}
     return [make(result, result.tables[name].rows) for name, make in makers.items() if name in result.tables]
 
 
@@ -61,7 +61,7 @@ def _stratum(result: Result, row: Row) -> str:
     return f"{result.study['by']} is {row['by']}" if "by" in row else ""
 
 
-def _gain(result: Result, rows: list[Row]) -> Plot:
+def _answers(result: Result, rows: list[Row]) -> Plot:
     last_methods = {row.get("by"): row["method"] for row in rows}
     entries = [
         Entry(
@@ -75,7 +75,8 @@ def _gain(result: Result, rows: list[Row]) -> Plot:
     caption = (
         "Each method estimates the same effect; a shorter line is more precise. The diamond is the study's answer."
     )
-    return forest_plot("forest", "The treatment effect by method", caption, entries, result.measure, result.is_ratio)
+    title = "The treatment effect by method"
+    return forest_plot("forest", title, caption, entries, result.measure, result.is_ratio, table="answers")
 
 
 def _controls(result: Result, rows: list[Row]) -> Plot:
@@ -91,7 +92,8 @@ def _controls(result: Result, rows: list[Row]) -> Plot:
     return forest_plot(
         "negative-controls",
         "Which negative controls shifted",
-        "The reference arm less what the records predict for the same covariates, in the records' standard deviations.",
+        "The reference arm less what the records predict for the same covariates, in the records' standard deviations. "
+        "The label allows for the number of controls; the intervals do not.",
         entries,
         "Shift",
         False,
