@@ -26,7 +26,14 @@ _ESTIMATORS = {
     "average": "Average of sites",
     "pooled": "Pooled",
 }
-_HEADERS = {"p_value": "P", "df": "df", "chi_square": "Chi-square", "std_error": "SE", "n": "n"}
+_HEADERS = {
+    "p_value": "P",
+    "df": "df",
+    "chi_square": "Chi-square",
+    "std_error": "SE",
+    "variance_saved_share": "Variance saved",
+    "treatment_p_value": "P, arms differ",
+}
 _CAPITALS = re.compile(r"\b(sd|se|smd|ci|rmse|r2)\b")
 
 

@@ -1,5 +1,6 @@
 """The report as one HTML file that needs no other file, no network and no script."""
 
+import json
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -92,7 +93,9 @@ def _settings(result: Result) -> list[tuple[str, str]]:
     def text(value: Any) -> str:
         if isinstance(value, dict):
             return "; ".join(f"{key}: {text(item)}" for key, item in value.items())
-        return ", ".join(map(text, value)) if isinstance(value, list) else " ".join(str(value).split())
+        if isinstance(value, list):
+            return ", ".join(map(text, value))
+        return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
 
     study = {key: value for key, value in result.study.items() if key not in ("format", "name", "coordinator", "model")}
     settings = labels.model_of(result) | study | {"sites": list(study.get("sites", ()))}

@@ -145,7 +145,7 @@ def _writer(key: str, values: list[float]) -> Callable[[Any], str]:
     if _is_fraction(key):
         decimals = 1 if max(map(abs, values), default=1) >= 0.1 else 2
         return lambda value: numbers.percent(value, decimals)
-    if key in ("mean", "sd"):  # Each row has a unit of its own.
+    if key in ("mean", "sd", "coefficient", "std_error") or key.endswith("_mean"):  # Each row has a unit of its own.
         return numbers.number
     return numbers.aligned(values)
 
