@@ -5,10 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cohortium.api import fit as fit
+    from cohortium.cohorts.extraction import extract as extract
     from cohortium.errors import CohortiumError as CohortiumError
     from cohortium.inference.calibration import calibrate as calibrate
+    from cohortium.report.flowchart import save_flowchart as save_flowchart
     from cohortium.report.view import Result as Result
+    from cohortium.steps import combine as combine
+    from cohortium.steps import keygen as keygen
+    from cohortium.steps import ledger as ledger
+    from cohortium.steps import respond as respond
+    from cohortium.steps import revise as revise
+    from cohortium.steps import status as status
     from cohortium.study import Study as Study
+    from cohortium.tables.draft import init as init
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
@@ -16,7 +25,16 @@ _HOMES = {
     "Result": "report.view",
     "Study": "study",
     "calibrate": "inference.calibration",
+    "combine": "steps",
+    "extract": "cohorts.extraction",
     "fit": "api",
+    "init": "tables.draft",
+    "keygen": "steps",
+    "ledger": "steps",
+    "respond": "steps",
+    "revise": "steps",
+    "save_flowchart": "report.flowchart",
+    "status": "steps",
 }
 __all__ = list(_HOMES)
 

@@ -10,7 +10,7 @@ from cohortium.errors import StudyError
 from cohortium.study.toml import Section, load_model
 
 DEFAULT_FILE = Path("site.toml")
-_PATHS = ("key", "ledger", "data", "exchange")
+_PATHS = ("key", "ledger", "data", "exchange", "database")
 
 Value = TypeVar("Value")
 
@@ -28,6 +28,9 @@ class Settings(Section):
     exchange_options: dict[str, Any] = Field(default_factory=dict)
     """Passed to fsspec, such as `key_filename` for SFTP or `endpoint_url` for S3."""
     database: str | None = None
+    """A path, or a URL that may hold a password."""
+    database_schema: str | None = Field(default=None, alias="schema")
+    vocabulary_schema: str | None = None
     min_cell: StrictInt = Field(default=0, ge=0, le=1_000_000)
     """The site's own floor, which wins over a lower one in the study."""
 
