@@ -107,6 +107,15 @@ def test_a_table_without_a_usable_row():
     assert "has no rows" in refusal(**{name: [] for name in SOUND})
 
 
+def test_a_mistyped_declaration_does_not_leave_codes_read_as_numbers():
+    model = {"kind": "linear", "formula": "y ~ stage"}
+    study = Study.from_dict({"name": "slip", "model": model, "levels": {"stgae": [1, 2, 3], "sex": ["F", "M"]}})
+    table = pl.DataFrame({"y": [1, 2, 3], "stage": [1, 2, 3]})
+    with pytest.raises(DataError, match='If it means "stage"'):
+        load_sites(study, table)
+    assert load_sites(study, table.with_columns(stgae=1))[0].terms == ("stage",)
+
+
 def test_sites():
     assert "missing in row 2" in refusal(site=["a", " ", "b", "b"])
     designs = load_sites(STUDY, pl.DataFrame(SOUND | {"site": [1.0, 1.0, 12.0, 12.0]}))

@@ -108,7 +108,7 @@ TEXTS = {
     "spaces before quotes": FRAME.write_csv(quote_style="always").replace(",", ", ").replace("p1", "p,1"),
     "header in other words": CSV.replace("site,follow_up,event", " SITE,Follow-up\u00a0,Event "),
     "levels in another case": CSV.replace("très élevé", " TRÈS  ÉLEVÉ").replace("None", "none"),
-    "site in another case": CSV.replace("p5,Genève", "p5,GENÈVE "),
+    "site in another case": CSV.replace("p5,Genève", "p5,GENÈVE. "),
     "decomposed accents": CSV.replace("è", "e\u0300").replace("Gene\u0300ve", "Genève"),
     "separator, quote and line end in a cell": CSV.replace("p2", '"a, ""b""\nc"'),
     "inches": CSV.replace("p1", "5'11\"").replace("p3", "6'1\""),
@@ -232,6 +232,7 @@ def test_rows_are_counted_as_in_a_spreadsheet(saved, text, row):
         ("dose;b\n1.234;1\n950;1\n", '"1.234" (in row 2)'),
         ("dose;b\n1.234;0,5\n950;1\n", '"1.234" (in row 2)'),
         ("dose;b\n1,5;1\n2,5;1\n2.5;1\n", '"2.5" (in row 4)'),
+        ('dose,b,c\n"1,234","1,2",x\n950,1,y\n', '"1,234" (in row 2)'),
         ("dose,b\n<18.5,1\n20,1\n", '"<18.5" (in row 2)'),
         ("dose;b\n1,234;0,5\n950;1\n", [1.234, 950]),
         ("dose;b\n1.234;0.5\n950;1\n", [1.234, 950]),
@@ -246,6 +247,11 @@ def test_decimals_or_thousands(saved, text, expected):
         assert expected in refusal(saved(text), [Column("dose")])
     else:
         assert checked(saved(text), [Column("dose")]).columns["dose"].tolist() == expected
+
+
+def test_decimal_commas_in_text_cells_make_points_ambiguous(workbook, saved):
+    for path in (workbook(data=[["dose", "days"], ["0,5", "1.234"]]), saved('dose,days\n"0,5",1.234\n')):
+        assert '"1.234" (in row 2)' in refusal(path, [Column("dose"), Column("days")])
 
 
 def test_excel(workbook):

@@ -1,6 +1,7 @@
 """Which columns a formula's design matrix has. The study alone fixes them, so they agree at every site."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -30,16 +31,19 @@ class DesignColumn:
 def design_columns(formula: Formula, levels: Mapping[str, Sequence[str]]) -> tuple[DesignColumn, ...]:
     """The columns after the intercept, coded and ordered as R does."""
     columns: list[DesignColumn] = []
+    sets = [set(term) for term in formula.terms]
     for position, term in enumerate(formula.terms):
-        earlier = [set(other) for other in formula.terms[:position]]
         choices = []
         for variable in term:
-            rest = set(term) - {variable}
-            has_margin = not rest or any(rest <= other for other in earlier)
+            rest = sets[position] - {variable}
+            has_margin = not rest or any(rest <= other for other in sets[:position])
             choices.append(_parts(variable, levels, has_margin))
         if len(columns) + math.prod(map(len, choices)) > MAX_TERMS:
             raise FormulaError(f"the model has more than the limit of {MAX_TERMS} coefficients. Use fewer terms.")
         columns += [DesignColumn(term, parts[::-1]) for parts in product(*choices[::-1])]
+    for name, count in Counter(["Intercept", *(column.name for column in columns)]).items():
+        if count > 1:
+            raise FormulaError(f'two coefficients would be called "{name}". Rename a column or a level.')
     return tuple(columns)
 
 

@@ -28,3 +28,7 @@ class Column:
     """A column whose value in the same row must be smaller."""
     ignore_case: bool = False
     """Whether labels that differ only in letter case are one label."""
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind not in ("category", "label")

@@ -19,10 +19,12 @@ from typing import Literal, NoReturn
 MAX_LENGTH = 20_000
 MAX_DEPTH = 20
 MAX_TERMS = 500
+# Crossing terms that repeat adds none, but still takes time.
+_MAX_CROSSINGS = 50 * MAX_TERMS
 
 _TOKEN = re.compile(
-    r"\s*(?:`(?P<quoted>[^`]+)`|(?P<number>-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?(?!\w))"
-    r"|(?P<name>[^\W\d][\w.]*)|(?P<symbol>\S))"
+    r"\s*(?:`(?P<quoted>[^`]+)`|(?P<number>-?(?>[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]++)?(?!\w))"
+    r"|(?P<name>[^\W\d][\w.]*)|(?P<symbol>\w+|\S))"
 )
 _GRAMMAR = (
     "A formula may hold column names, +, :, *, log(), offset(), ns(), bs() and Surv(); put odd names in `backticks`."
@@ -102,6 +104,7 @@ class _Parser:
         self.tokens += [("end", "", len(text))] * 2
         self.position = 0
         self.offsets: list[Variable] = []
+        self.crossings = 0
 
     def formula(self) -> Formula:
         start = stop = None
@@ -124,7 +127,7 @@ class _Parser:
     def sum(self, depth: int) -> list[Term]:
         if depth > MAX_DEPTH:
             raise FormulaError(f"brackets nest more than {MAX_DEPTH} deep.")
-        terms: list[Term] = []
+        terms: dict[frozenset[Variable], Term] = {}
         while True:
             if depth == 0 and self.call("offset"):
                 self.offsets.append(self.plain_or_log())
@@ -132,21 +135,31 @@ class _Parser:
             elif depth == 0 and self.tokens[self.position][:2] == ("number", "1"):
                 self.position += 1
             else:
-                terms = _distinct(terms + self.product(depth))
+                for term in self.product(depth):
+                    terms.setdefault(frozenset(term), term)
+                _check_count(len(terms))
             if not self.accept("+"):
-                return terms
+                return list(terms.values())
 
     def product(self, depth: int) -> list[Term]:
         terms = self.crossing(depth)
         while self.accept("*"):
             other = self.crossing(depth)
-            terms = _distinct(terms + other + _cross(terms, other))
+            terms = _distinct(terms + other + self.cross(terms, other))
         return terms
 
     def crossing(self, depth: int) -> list[Term]:
         terms = self.atom(depth)
         while self.accept(":"):
-            terms = _distinct(_cross(terms, self.atom(depth)))
+            terms = _distinct(self.cross(terms, self.atom(depth)))
+        return terms
+
+    def cross(self, left: list[Term], right: list[Term]) -> list[Term]:
+        _check_count(len(left) * len(right))
+        terms = [tuple(dict.fromkeys(one + other)) for one in left for other in right]
+        self.crossings += sum(map(len, terms))
+        if self.crossings > _MAX_CROSSINGS:
+            raise FormulaError("the formula crosses too many columns. Use fewer interactions.")
         return terms
 
     def atom(self, depth: int) -> list[Term]:
@@ -225,13 +238,8 @@ class _Parser:
 
     def fail(self, expected: str) -> NoReturn:
         kind, text, offset = self.tokens[self.position]
-        found = "the end" if kind == "end" else f'"{text}"'
+        found = "the end" if kind == "end" else f'"{text:.60}"'
         raise FormulaError(f"expected {expected} at character {offset + 1}, but found {found}. {_GRAMMAR}")
-
-
-def _cross(left: list[Term], right: list[Term]) -> list[Term]:
-    _check_count(len(left) * len(right))
-    return [tuple(dict.fromkeys(one + other)) for one in left for other in right]
 
 
 def _distinct(terms: list[Term]) -> list[Term]:

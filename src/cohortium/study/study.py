@@ -29,6 +29,7 @@ from cohortium.study.models import KINDS, model_class
 from cohortium.study.models.base import Model
 from cohortium.study.toml import Section, parse_toml, read_toml, validate
 
+SITE = "site"
 MAX_SITES = 1_000
 MAX_LEVELS = 500
 MAX_BY_LEVELS = 100
@@ -97,10 +98,15 @@ class Study(Section):
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any], source: str = "the study") -> "Study":
+        if content.get("format", 1) != 1:
+            raise StudyError(f"{source} is not in format 1. If it was written for a newer Cohortium, upgrade.")
         model = content.get("model")
         kind = model.get("kind") if isinstance(model, dict) else None
         if not isinstance(kind, str) or kind not in KINDS:
             found = "is missing" if kind is None else f"is {kind!r:.40}"
+            for key in (*content, *(model if isinstance(model, dict) else ())):
+                if kind is None and key not in ("model", "kind") and str(key).lower() in ("model", "kind"):
+                    found += f' (write "{key}" in lower case)'
             raise StudyError(f"{source}: kind, in the [model] table, {found}. Use one of {', '.join(KINDS)}.")
         return validate(_study_with(model_class(kind)), content, source)
 
@@ -189,14 +195,23 @@ class Study(Section):
         if self.disparity and self.model.kind != "hospital-effects":
             raise ValueError('[disparity] needs kind = "hospital-effects".')
         self.model.check(self)
-        self._check_spellings()
+        self._check_columns()
         design_columns(formula, self.coded_levels)
         return self
 
-    def _check_spellings(self) -> None:
-        """A `[levels]` entry that misses its column by letter case would leave coded levels read as numbers."""
-        used = [column.name for column in self.columns]
-        folded = {name.casefold(): name for name in used}
+    def _check_columns(self) -> None:
+        columns = self.columns
+        for column in columns:
+            if column.name.casefold() == SITE:
+                raise ValueError(
+                    f'"{column.name}" names the hospital, so a model cannot use it. For an effect of each hospital, '
+                    'use baseline = "per-site"; if the column means something else, rename it.'
+                )
+            if column.bounds and column.bounds[0] > column.bounds[1]:
+                raise ValueError(f"ranges.{column.name} leaves no value that the model allows. Correct the range.")
+        # A `[levels]` entry that misses its column by letter case would leave coded levels read as numbers.
+        used = {column.name for column in columns}
+        folded = {name.casefold(): name for name in sorted(used)}
         for name in (*self.levels, *self.ranges):
             if name not in used and name.casefold() in folded:
                 raise ValueError(f'"{name}" and "{folded[name.casefold()]}" differ in letter case. Spell them alike.')

@@ -46,7 +46,7 @@ def check_table(raw: RawTable, columns: Sequence[Column]) -> Table:
         if wrong := _wrong_type(present[column.name].dtype, column):
             problems.append(f"column {quoted(column.name)} {wrong}")
             continue
-        read = _read_codes if column.kind in ("category", "label") else _read_numbers
+        read = _read_numbers if column.is_number else _read_codes
         problems += [_describe(raw, column, fault) for fault in read(raw, column, table)]
     for column in columns:
         if column.after in table.columns and column.name in table.columns:
@@ -57,7 +57,7 @@ def check_table(raw: RawTable, columns: Sequence[Column]) -> Table:
 
 
 def _read_numbers(raw: RawTable, column: Column, table: Table) -> list[Fault]:
-    numbers = parse_numbers(raw.frame[column.name], raw.decimal_mark, column.kind == "binary")
+    numbers = parse_numbers(raw.frame[column.name], raw.decimal_mark, column.kind)
     missing, faults = check_numbers(numbers.values, column)
     table.columns[column.name] = numbers.values
     if missing is not None:
@@ -90,7 +90,7 @@ def _out_of_order(table: Table, stop: str, start: str) -> list[Fault]:
 
 
 def _wrong_type(dtype: pl.DataType, column: Column) -> str | None:
-    if dtype.is_temporal() and column.kind not in ("category", "label"):
+    if dtype.is_temporal() and column.is_number:
         return "holds dates or durations. Give a number instead, such as the days since entry."
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration):
         return f"holds values of type {dtype.base_type()}. Give one number or one piece of text in each cell."

@@ -67,7 +67,7 @@ def _recoded(indices: Array, codes: Sequence[int] | Array) -> Array:
 
 
 def _usual_spellings(texts: list[str], indices: Array) -> pl.Series:
-    keys = [folded(text) for text in texts]
+    keys = [folded(text).removesuffix(".") for text in texts]
     usual = dict(zip(keys, texts, strict=True))
     if len(usual) < len(texts):
         counts = np.bincount(indices + 1, minlength=len(texts) + 1)[1:]

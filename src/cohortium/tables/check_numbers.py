@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from cohortium.arrays import Array, Vector
-from cohortium.study.columns import Column
+from cohortium.study.columns import Column, ColumnKind
 from cohortium.tables.spelling import MISSING_MARKS, TRUTH_LETTERS, TRUTH_WORDS
 
 LARGEST = 1e60
@@ -36,7 +36,7 @@ class Numbers:
     faults: list[Fault] = field(default_factory=list)
 
 
-def parse_numbers(series: pl.Series, decimal_mark: str | None = ".", is_binary: bool = False) -> Numbers:
+def parse_numbers(series: pl.Series, decimal_mark: str | None = ".", kind: ColumnKind = "number") -> Numbers:
     if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null):
         return Numbers(series.cast(pl.Float64).to_numpy())
     text = series.cast(pl.String)
@@ -47,7 +47,7 @@ def parse_numbers(series: pl.Series, decimal_mark: str | None = ".", is_binary: 
     if _matches(text, "[^0-9.,-]").any():
         text = text.str.to_lowercase().str.replace_many(_LOOKALIKES)
     text = text.set(text.is_in(_MISSING).fill_null(False), None)
-    if truths := _truths(text, is_binary):
+    if truths := _truths(text, kind):
         return Numbers(text.replace_strict(truths, default=None, return_dtype=pl.Float64).to_numpy())
     spaced = _matches(text, rf"{_LEADING_GROUP}([{_SPACES}][0-9]{{3}})+([.,][0-9]+)?$")
     if spaced.any():
@@ -56,7 +56,7 @@ def parse_numbers(series: pl.Series, decimal_mark: str | None = ".", is_binary: 
     words = values.is_null().to_numpy() & text.is_not_null().to_numpy()
     for fault in faults:
         words &= ~fault.rows
-    faults = [fault for fault in (*faults, _text_fault(text, words, is_binary)) if fault.rows.any()]
+    faults = [fault for fault in (*faults, _text_fault(text, words, kind)) if fault.rows.any()]
     return Numbers(values.to_numpy(), faults)
 
 
@@ -64,13 +64,13 @@ def _matches(text: pl.Series, pattern: str) -> Array:
     return text.str.contains(pattern).fill_null(False).to_numpy()
 
 
-def _truths(text: pl.Series, is_binary: bool) -> dict[str, int] | None:
+def _truths(text: pl.Series, kind: ColumnKind) -> dict[str, int] | None:
     """The meaning of each value, if all are yes or no. A lone "F" or "N" could be female or normal."""
     spellings = TRUTH_WORDS | TRUTH_LETTERS | {"0": 0, "1": 1, "0.0": 0, "1.0": 1}
     if not text.drop_nulls().is_in(list(spellings)).all():
         return None
     letters = set(text.unique()) & set(TRUTH_LETTERS)
-    return spellings if is_binary or letters in (set(), {"f", "t"}, {"n", "y"}) else None
+    return spellings if kind in ("binary", "count") or letters in (set(), {"f", "t"}, {"n", "y"}) else None
 
 
 def _with_decimal_mark(text: pl.Series, usual: str | None) -> tuple[pl.Series, list[Fault]]:
@@ -95,9 +95,9 @@ def _with_decimal_mark(text: pl.Series, usual: str | None) -> tuple[pl.Series, l
     ]
 
 
-def _text_fault(text: pl.Series, rows: Array, is_binary: bool) -> Fault:
+def _text_fault(text: pl.Series, rows: Array, kind: ColumnKind) -> Fault:
     words = text.filter(pl.Series(rows))
-    if is_binary:
+    if kind == "binary":
         remedy = "Write 1 for yes and 0 for no, or ask the coordinator to list the two levels under [levels]."
     elif words.str.contains("^[<>\u2264\u2265]").any():
         remedy = "A limit is not a measurement: agree with the coordinator on a number for it, or leave the cell empty."

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -12,14 +13,13 @@ from cohortium.arrays import Array
 from cohortium.errors import DataError
 from cohortium.parallel import in_parallel
 from cohortium.study import Column, Study
-from cohortium.study.study import MAX_SITES
+from cohortium.study.study import MAX_SITES, SITE
 from cohortium.tables.check import Table, check_table
 from cohortium.tables.design import Design, design_matrix, move_to_origin, transformed
 from cohortium.tables.provenance import Provenance, check_provenance, read_provenance
-from cohortium.tables.read import Source, read_table
-from cohortium.tables.spelling import listed
+from cohortium.tables.read import RawTable, Source, read_table
+from cohortium.tables.spelling import folded_name, listed, quoted
 
-SITE = "site"
 SINGLE_SITE = "all"
 _SITE_COLUMN = Column(SITE, "label", ignore_case=True)
 
@@ -67,9 +67,8 @@ def _load(study: Study, source: Source, site: str | None) -> list[Design]:
     raw = read_table(source, [*columns, _SITE_COLUMN], name)
     provenance = read_provenance(Path(source)) if isinstance(source, str | PathLike) else None
     check_provenance(provenance, study.cohort, raw.name)
+    _refuse_mistyped_declarations(study, columns, raw)
     has_sites = SITE in raw.frame.columns
-    if any(column.name == SITE for column in columns):
-        raise DataError(f'Column "{SITE}" names the hospital, so a study cannot use it. Use baseline = "per-site".')
     table = check_table(raw, [*columns, _SITE_COLUMN] if has_sites else columns)
     if site is None:
         _require_a_complete_row(table, columns)
@@ -89,6 +88,24 @@ def _load(study: Study, source: Source, site: str | None) -> list[Design]:
     if not 0 < len(sites) <= MAX_SITES:
         raise DataError(f'{raw.name}: column "{SITE}" names {len(sites):,} sites. A study takes 1 to {MAX_SITES:,}.')
     return _designs(study, table, sites, table.columns[SITE].astype(np.int16), provenance)
+
+
+def _refuse_mistyped_declarations(study: Study, columns: Sequence[Column], raw: RawTable) -> None:
+    """A slip of the pen under [levels] would leave coded levels read as numbers, and under [ranges], unchecked."""
+    used = {column.name for column in columns}
+    if used.issuperset((*study.levels, *study.ranges)):
+        return
+    known = set(map(folded_name, raw.header)) - set(map(folded_name, used))
+    undeclared = [column.name for column in columns if column.is_number and column.name not in study.ranges]
+    for section, names in (("levels", study.levels), ("ranges", study.ranges)):
+        for name in names:
+            if name in used or folded_name(name) in known:
+                continue
+            if close := get_close_matches(name, undeclared, 1, cutoff=0.75):
+                raise DataError(
+                    f"The study's [{section}] lists {quoted(name)}, which neither its model nor {raw.name} has. "
+                    f"If it means {quoted(close[0])}, correct the study file; if not, remove that line."
+                )
 
 
 def _require_a_complete_row(table: Table, columns: Sequence[Column]) -> None:

@@ -11,7 +11,15 @@ import polars as pl
 
 from cohortium.errors import DataError
 from cohortium.study.columns import Column
-from cohortium.tables.read_layout import TOP_ROWS, RawTable, find_header, is_blank, positions, refuse_totals
+from cohortium.tables.read_layout import (
+    TOP_ROWS,
+    RawTable,
+    decimal_mark,
+    find_header,
+    is_blank,
+    positions,
+    refuse_totals,
+)
 from cohortium.tables.spelling import listed
 
 MAX_UNPACKED_BYTES = 4_000_000_000
@@ -46,7 +54,9 @@ def _read(book: Any, wanted: Sequence[Column], name: str) -> RawTable:
             text, exact = columns[place], numbers.to_series(index).gather(rows)
             rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
             columns[place] = text.zip_with(~rounded, exact.cast(pl.String))
-    raw = RawTable(name, pl.DataFrame(columns), header, rows=rows + 1)
+    named = {column.name for column in wanted if column.is_number}
+    sample = (cell for series in columns if series.name in named for cell in series.head(TOP_ROWS).drop_nulls())
+    raw = RawTable(name, pl.DataFrame(columns), header, rows=rows + 1, decimal_mark=decimal_mark(sample, "."))
     return refuse_totals(raw, cells.to_series(0).gather(rows))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -19,6 +19,8 @@ MAX_COLUMNS = 50_000
 
 Cells: TypeAlias = Sequence[str]
 
+# Three digits after the mark could be thousands.
+_DECIMAL_MARK = re.compile(r"\s*[+-]?(?![1-9][0-9]{0,2}[.,][0-9]{3}\s*$)[0-9]*([.,])[0-9]+([eE][+-]?[0-9]+)?\s*")
 _TOTAL = re.compile(r"\s*(grand total|totals?|sum|mean|average|gesamt|summe|totaal|totale)\s*:?\s*", re.IGNORECASE)
 
 
@@ -83,6 +85,12 @@ def most_common(counts: Sequence[int]) -> int:
     """The greater, of two that are equally common."""
     times = Counter(counts)
     return max(times, key=lambda count: (times[count], count), default=0)
+
+
+def decimal_mark(cells: Iterable[str], usual: str | None) -> str | None:
+    """The mark that some cells show; None if they show both."""
+    marks = {found[1] for cell in cells if (found := _DECIMAL_MARK.fullmatch(cell))}
+    return None if len(marks) > 1 else next(iter(marks), usual)
 
 
 def is_blank(series: pl.Series) -> pl.Series:

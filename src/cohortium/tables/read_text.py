@@ -1,5 +1,6 @@
 """CSV and TSV, as spreadsheets, databases and people write them."""
 
+import codecs
 import csv
 import io
 import mmap
@@ -21,13 +22,14 @@ from cohortium.tables.read_layout import (
     TOP_ROWS,
     Cells,
     RawTable,
+    decimal_mark,
     find_header,
     is_blank,
     most_common,
     positions,
     refuse_totals,
 )
-from cohortium.tables.spelling import MISSING_MARKS, folded, is_missing, quoted
+from cohortium.tables.spelling import MISSING_MARKS, folded, folded_name, is_missing, quoted
 
 Bytes: TypeAlias = bytes | mmap.mmap
 
@@ -38,8 +40,6 @@ _CHUNK = 1 << 20
 _SEPARATOR_LINE = re.compile(rb'"?sep=([,;\t|:^~])"?[,;\t]*[\r\n]', re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?")
 _POINT_BEFORE_DIGIT = re.compile(rb"\.[0-9]")
-# Three digits after the mark could be thousands.
-_DECIMAL_MARK = re.compile(r"\s*[+-]?(?![1-9][0-9]{0,2}[.,][0-9]{3}\s*$)[0-9]*([.,])[0-9]+([eE][+-]?[0-9]+)?\s*")
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class _Layout:
     """The byte at which the rows start."""
     width: int
     sample: Sequence[Cells]
+    decimal_mark: str | None = "."
 
 
 def read_text(path: Path, wanted: Sequence[Column]) -> RawTable:
@@ -58,11 +59,11 @@ def read_text(path: Path, wanted: Sequence[Column]) -> RawTable:
         data = _as_utf8(stored, wanted, str(path))
         layout = _layout(data, wanted)
         found = positions(layout.header, wanted, str(path))
-        raw = RawTable(str(path), pl.DataFrame(), layout.header, layout.first_row, None, _decimal_mark(layout))
+        raw = RawTable(str(path), pl.DataFrame(), layout.header, layout.first_row, None, layout.decimal_mark)
         if not found:
             return raw
         kept = sorted({0, *found.values()})
-        numbers = _plain_numbers(data, layout, raw.decimal_mark, [(c, found.get(c.name)) for c in wanted])
+        numbers = _plain_numbers(data, layout, [(c, found.get(c.name)) for c in wanted])
         frame = _parse_if_regular(path if data is stored else bytes(data), data, layout, kept, numbers, wanted)
         if frame is None:
             frame, rows = _parse_untidy(data[layout.start :], layout, kept, str(path))
@@ -76,9 +77,9 @@ def _chunks(data: Bytes, start: int, end: int) -> Iterator[bytes]:
 
 
 def _as_utf8(data: Bytes, wanted: Sequence[Column], name: str) -> Bytes:
-    if data.find(b"\0") >= 0:
+    if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) or b"\0" in data[:2]:
         sample, encodings = data[:_CHUNK], _WIDE_ENCODINGS
-    elif all(chunk.isascii() for chunk in _chunks(data, 0, len(data))):
+    elif all(chunk.isascii() and b"\0" not in chunk for chunk in _chunks(data, 0, len(data))):
         return data
     else:
         lines = (line for line in io.BytesIO(data) if not line.isascii())
@@ -92,7 +93,7 @@ def _as_utf8(data: Bytes, wanted: Sequence[Column], name: str) -> Bytes:
     encoding = max(texts, key=lambda each: sum(word in texts[each] for word in words), default="utf_8")
     with suppress(UnicodeError):
         text = str(data, encoding)
-        if "\0" not in text and (encoding not in _WIDE_ENCODINGS or any(mark in text for mark in "\r\n,;\t")):
+        if "\0" not in text:
             return text.lstrip("\ufeff").encode()
     raise DataError(
         f"{name} is not text in one encoding, or it holds null bytes. Save the table again as CSV in UTF-8."
@@ -131,30 +132,29 @@ def _layout(data: Bytes, wanted: Sequence[Column]) -> _Layout:
 
     present = [each for each in _SEPARATORS if any(each in line for line in text)]
     separators = declared[1].decode() if declared else present or ","
-    return max(map(attempt, separators), key=lambda scored: scored[0])[1]
+    best = max(map(attempt, separators), key=lambda scored: scored[0])[1]
+    return replace(best, decimal_mark=_decimal_mark(best.separator, best.header, best.sample, wanted))
 
 
-def _decimal_mark(layout: _Layout) -> str | None:
-    if layout.separator == ",":
-        return "."
-    marks = {found[1] for row in layout.sample for cell in row if (found := _DECIMAL_MARK.fullmatch(cell))}
-    if len(marks) == 1:
-        return marks.pop()
-    return None if marks or layout.separator == ";" else "."
+def _decimal_mark(separator: str, header: Cells, sample: Sequence[Cells], wanted: Sequence[Column]) -> str | None:
+    if separator != ",":
+        return decimal_mark((cell for row in sample for cell in row), None if separator == ";" else ".")
+    # Between commas, "1,2" in a column of no concern is more likely a list than a number.
+    names = {folded_name(column.name) for column in wanted if column.is_number}
+    places = [index for index, name in enumerate(header) if folded_name(name) in names]
+    return decimal_mark((row[index] for row in sample for index in places if index < len(row)), ".")
 
 
-def _plain_numbers(
-    data: Bytes, layout: _Layout, decimal_mark: str | None, placed: Sequence[tuple[Column, int | None]]
-) -> list[int]:
+def _plain_numbers(data: Bytes, layout: _Layout, placed: Sequence[tuple[Column, int | None]]) -> list[int]:
     """Columns that can go straight to numbers, which takes a quarter of the time and memory of text."""
-    if decimal_mark != "." and _POINT_BEFORE_DIGIT.search(data, layout.start):
+    if layout.decimal_mark != "." and _POINT_BEFORE_DIGIT.search(data, layout.start):
         return []
     sample = [row for row in layout.sample if len(row) == layout.width]
     return [
         index
         for column, index in placed
         if index is not None
-        and column.kind not in ("category", "label")
+        and column.is_number
         and all(_NUMBER.fullmatch(row[index]) or is_missing(row[index]) for row in sample)
     ]
 
@@ -177,7 +177,7 @@ def _parse_if_regular(
             skip_lines=above.count(b"\n"),
             schema={str(index): pl.Float64 if index in typed else pl.String for index in range(layout.width)},
             null_values=marks if typed else None,
-            decimal_comma=bool(typed) and _decimal_mark(layout) == ",",
+            decimal_comma=bool(typed) and layout.decimal_mark == ",",
             glob=False,
         )
         try:

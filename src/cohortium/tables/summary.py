@@ -24,7 +24,7 @@ def summary(study: Study, designs: Sequence[Design], name: str) -> str:
 
 def _values(column: Column, designs: Sequence[Design]) -> str:
     values = np.concatenate([design.column(column.name) for design in designs])
-    values = values[values >= 0] if column.kind in ("category", "label") else values[~np.isnan(values)]
+    values = values[~np.isnan(values)] if column.is_number else values[values >= 0]
     if not len(values):
         return "no values"
     if column.kind == "label":
