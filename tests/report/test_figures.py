@@ -69,6 +69,15 @@ def test_a_forest_past_the_limit_says_what_it_leaves_out():
     assert f"first {MOST_ENTRIES} of 1,000" in plots(result)[0].caption
 
 
+@pytest.mark.parametrize(
+    ("estimate", "error", "is_ratio"),
+    [(-2.3e11, 2.4e11, False), (1e15, 1, False), (1e-11, 1e-12, True), (900, 900, True)],
+)
+def test_extreme_numbers_leave_room_for_the_plot_on_a_phone(estimate, error, is_ratio):
+    result = made_up.small(estimates=[{"term": "income"} | wald(estimate, error)], is_ratio=is_ratio)
+    assert result.plot(width=3.5).axes[0].get_position().width > 0.25
+
+
 def test_causes_differ_in_shape_as_well_as_colour():
     result = made_up.causes()
     for marker, cause in (("s", 1), ("o", 2)):

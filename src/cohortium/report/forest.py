@@ -120,7 +120,7 @@ def _scale(axes: "Axes", is_ratio: bool, limits: Limits, inches: float) -> None:
         return
     for bins in range(max(2, int(inches / 0.45)), 0, -1):
         ticks = MaxNLocator(bins, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(*limits)
-        shown = {tick: f"{tick:z,.9g}".replace("-", MINUS) for tick in ticks if limits[0] <= tick <= limits[1]}
+        shown = {tick: f"{tick:z,.7g}".replace("-", MINUS) for tick in ticks if limits[0] <= tick <= limits[1]}
         if style.ticks_fit(shown, inches / (limits[1] - limits[0])):
             break
     axes.set_xticks(list(shown), list(shown.values()))

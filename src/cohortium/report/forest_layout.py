@@ -1,11 +1,11 @@
 """Where the parts of a forest plot go. Measuring the text is several times quicker than a layout engine."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from cohortium.report.numbers import UNKNOWN, aligned, estimate_text, p_value
+from cohortium.report.numbers import UNKNOWN, aligned, estimate_and_interval, estimate_text, p_value
 from cohortium.report.style import SMALL_SIZE
 from cohortium.report.text import fit_text, text_width
 
@@ -54,11 +54,13 @@ class Layout:
         self.stripes: list[tuple[float, float, bool]] = []
         self.blanks: list[tuple[float, float, bool]] = []
 
-        numbers = _number_writer(whole, is_ratio)
         has_p = roomy and any(entry.row.get("p_value") is not None for entry in whole)
         gap = _GAP if roomy else _GAP / 2
         numbers_right = width - _EDGE - _P_COLUMN * has_p
-        self.right = numbers_right - max((text_width(numbers(entry), self.size) for entry in whole), default=0) - _GAP
+        for numbers in _number_writers(whole, is_ratio):
+            self.right = numbers_right - _GAP - max((text_width(numbers(e), self.size) for e in whole), default=0)
+            if self.right >= width / 3:
+                break
         widest = max((text_width(e.label, self.size, e.summary) + _INDENT * bool(e.heading) for e in whole), default=0)
         # Where they would leave no room for the intervals, labels go above them.
         self.stacked = not roomy and self.right - widest - gap - _EDGE < _LEAST_PLOT
@@ -131,8 +133,11 @@ def _height(text: str) -> float:
     return _LINE + _WRAPPED_LINE * text.count("\n")
 
 
-def _number_writer(entries: Sequence[Entry], is_ratio: bool) -> Callable[[Entry], str]:
+def _number_writers(entries: Sequence[Entry], is_ratio: bool) -> Iterator[Callable[[Entry], str]]:
+    """In full and then, for a figure too narrow for that, without the interval."""
     if is_ratio or has_intervals(entries):
-        return lambda entry: estimate_text(entry.row, is_ratio)
-    write = aligned([entry.row.get("estimate") or 0 for entry in entries])
-    return lambda entry: UNKNOWN if entry.row.get("estimate") is None else write(entry.row["estimate"])
+        yield lambda entry: estimate_text(entry.row, is_ratio)
+        yield lambda entry: estimate_and_interval(entry.row, is_ratio)[0]
+    else:
+        write = aligned([entry.row.get("estimate") or 0 for entry in entries])
+        yield lambda entry: UNKNOWN if entry.row.get("estimate") is None else write(entry.row["estimate"])

@@ -7,7 +7,7 @@ from typing import Any
 MINUS = "\N{MINUS SIGN}"
 UNKNOWN = "\N{EM DASH}"
 _LARGEST_EXPONENT = 700  # Beyond it exp() overflows.
-_MOST_DECIMALS = 6
+_MOST_DECIMALS, _WIDEST_IN_FULL = 6, 1e6
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -71,7 +71,9 @@ def estimate_and_interval(row: Mapping[str, Any], is_ratio: bool, key: str = "es
             return unbounded
         if is_ratio:
             return _ratio(value, ratio_decimals)
-        return _scientific(value, 3) if decimals > _MOST_DECIMALS or abs(value) >= 1e12 else _fixed(value, decimals)
+        if decimals > _MOST_DECIMALS or width >= _WIDEST_IN_FULL:
+            return _scientific(value, 3 + max(0, math.floor(math.log10(abs(value) / width or 1))))
+        return _fixed(value, decimals)
 
     return text(point, ""), f"{text(low, '0' if is_ratio else f'{MINUS}∞')} to {text(high, '∞')}"
 
