@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from cohortium.cohorts.extraction import extract as extract
     from cohortium.errors import CohortiumError as CohortiumError
     from cohortium.inference.calibration import calibrate as calibrate
+    from cohortium.preflight import check as check
     from cohortium.report.flowchart import save_flowchart as save_flowchart
     from cohortium.report.view import Result as Result
     from cohortium.steps import combine as combine
@@ -25,6 +26,7 @@ _HOMES = {
     "Result": "report.view",
     "Study": "study",
     "calibrate": "inference.calibration",
+    "check": "preflight",
     "combine": "steps",
     "extract": "cohorts.extraction",
     "fit": "api",

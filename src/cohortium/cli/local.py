@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cohortium.report.view import Result
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
+ExternalFile = Annotated[Path | None, typer.Option(metavar="FILE", help="The hospital records of a twin study.")]
 
 
 def demo(
@@ -57,26 +58,25 @@ demo.__doc__ = (demo.__doc__ or "").format(demos="\n    ".join(f"  {name:12}{wha
 
 def check(
     study: StudyFile,
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="The table, or one file for each site.")],
+    data: Annotated[
+        list[Path] | None, typer.Argument(metavar="DATA...", help="The table.  [default: data in site.toml]")
+    ] = None,
+    external: ExternalFile = None,
 ) -> None:
     """Say all that is wrong with a table. Sends nothing.
+
+    If nothing is, shows how each column was understood.
 
     Examples:
       cohortium check study.toml patients.csv
       cohortium check study.toml boston.xlsx denver.sas7bdat
     """
-    from cohortium.analyses.whole import WholeStudy
-    from cohortium.tables import load_sites
-    from cohortium.tables.summary import summary
+    from cohortium.network.settings import load_settings, required
 
-    plan = cohortium.Study.load(study)
+    data = data or [Path(required(None, load_settings().data, "DATA", "data"))]
     with progress("Checking"):
-        designs = load_sites(plan, data)
-        if plan.model.kind != "twin":
-            analysis = WholeStudy(plan, [design.site for design in designs])
-            for design in designs:
-                analysis.prepare(design)
-    print(summary(plan, designs, str(data[0]) if len(data) == 1 else f"Each of the {len(data)} tables"))
+        findings = cohortium.check(study, data[0] if len(data) == 1 else data, external=external)
+    print(f"{findings}\n\nNothing was sent.")
 
 
 def run(
@@ -85,7 +85,7 @@ def run(
         list[Path], typer.Argument(metavar="DATA...", help='One table with a "site" column, or one file for each site.')
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for result.json and the report.")],
-    external: Annotated[Path | None, typer.Option(metavar="FILE", help="The hospital records of a twin study.")] = None,
+    external: ExternalFile = None,
 ) -> None:
     """Run a study with every site on this computer.
 
@@ -130,9 +130,9 @@ def _folder(path: Path) -> Path:
 
 def _finish(result: "Result", out: Path) -> None:
     with progress("Writing the report"):
-        result.save(out)
+        page = result.save(out)
     print(result)
-    print(f"\nReport: {out / 'report.html'}")
+    print(f"\nReport: {page}")
 
 
 COMMANDS: list[Callable[..., None]] = [demo, check, run, report]

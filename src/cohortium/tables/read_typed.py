@@ -86,7 +86,7 @@ def _from_pandas(column: Any) -> pl.Series:
             absent, None
         )
     if getattr(dtype, "storage", None) == "pyarrow":
-        return pl.from_pandas(column)
+        return pl.Series(column)
     try:
         codes, distinct = column.factorize()
     except TypeError:  # cells such as lists

@@ -6,20 +6,21 @@ import numpy as np
 
 from cohortium.study import Column, Study
 from cohortium.tables.design import Design
+from cohortium.tables.spelling import quoted
 
 
-def summary(study: Study, designs: Sequence[Design], name: str) -> str:
+def summary(study: Study, designs: Sequence[Design]) -> str:
     """Shows how each column was understood, so that a wrong unit or a code such as 999 stands out."""
     n_rows, n_dropped = sum(design.n_rows for design in designs), sum(design.n_dropped for design in designs)
     sites = f" at {len(designs):,} sites" if len(designs) > 1 else ""
     left_out = f"; {n_dropped:,} left out for a missing value" if n_dropped else ""
-    lines = [f'{name} fits the study "{study.name}".', f"Usable rows: {n_rows:,}{sites}{left_out}.", ""]
+    lines = [f"The data fit the study {quoted(study.name)}.", f"Usable rows: {n_rows:,}{sites}{left_out}.", ""]
     width = max(len(column.name) for column in study.columns)
     for column in study.columns:
         dropped = sum(design.dropped.get(column.name, 0) for design in designs)
         notes = [_values(column, designs) if n_rows else "", f"missing in {dropped:,}" if dropped else ""]
         lines.append(f"  {column.name:{width}}  {'; '.join(filter(None, notes))}".rstrip())
-    return "\n".join([*lines, "", "Nothing was sent."])
+    return "\n".join(lines)
 
 
 def _values(column: Column, designs: Sequence[Design]) -> str:
