@@ -13,7 +13,7 @@ from cohortium.study import Study
 
 RUNS = 2000
 # `published` grows 21 forests in each run.
-AUTO_RUNS_PER_PUBLISHED = 10
+AUTO_RUNS_PER_PUBLISHED = 20
 METHODS = [UNADJUSTED, ANCOVA, PROCOVA, "published", "auto"]
 
 

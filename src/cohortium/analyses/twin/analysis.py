@@ -64,7 +64,7 @@ def _by_level(study: Study, by: str, within: Callable[[int], Result]) -> Result:
     if all(isinstance(state, str) for state in states):
         raise FitError("\n".join(map(str, states)))
     finished: dict[str, Any] = dict.fromkeys(levels)
-    return Parts("by", finished, by)._merged(states, 0)
+    return Parts("by", finished, by).merged(states, 0)
 
 
 def _unused_records(study: Study, records: Patients) -> list[str]:

@@ -98,7 +98,7 @@ def _sources(data: Data, role: str) -> list[tuple[str, Source]]:
 
 def _read_trial(study: Study, source: Source, name: str) -> Patients:
     treatment, columns = model_of(study).treatment, study.columns
-    raw = read_table(source, [column.name for column in columns], name)
+    raw = read_table(source, columns, name)
     try:
         table = check_table(raw, columns)
     except DataError as error:
@@ -113,11 +113,11 @@ def _read_trial(study: Study, source: Source, name: str) -> Patients:
 
 def _read_records(study: Study, source: Source, name: str) -> Patients:
     treatment = model_of(study).treatment
-    raw = read_table(source, [column.name for column in study.columns], name)
+    columns = [column for column in study.columns if column.name != treatment]
+    raw = read_table(source, [*columns, treatment], name)
     check_provenance(
         read_provenance(Path(source)) if isinstance(source, str | PathLike) else None, study.cohort, raw.name
     )
-    columns = [column for column in study.columns if column.name != treatment]
     if treatment not in raw.frame.columns:
         table = check_table(raw, columns)
         return _patients(study, table, np.zeros(table.n_rows, int))

@@ -78,11 +78,8 @@ def notes(model: Twin, arms: Listing, fit: Ancova, records: Patients, scores: Sc
             f"Left out of the final regression: {_listed(fit.left_out)}. Such a term is constant, follows from the "
             "others, or singles out one patient."
         )
-    if scores.shift is not None and not scores.shift_adds:
-        yield (
-            "The shift predicts nothing of the negative controls that the covariates and the twin do not. It was left "
-            "out of the final regression, so the estimate is PROCOVA's."
-        )
+    if model.estimator == "auto" and scores.shift is not None and scores.shift_term is None:
+        yield "The shift adds nothing to the covariates and the twin, so the estimate is PROCOVA's."
     if not model.negative_controls:
         yield "The study lists no negative controls, so the twin is not calibrated and the estimate is PROCOVA's."
 
@@ -102,7 +99,7 @@ def methods(model: Twin, learner: str, n_controls: int, has_gaps: bool) -> str:
             "difference between a model fitted to the trial and one fitted to the records. "
         )
     else:
-        terms = f"treatment{adjusted}, the twin and (if it improved the prediction of the controls) its shift"
+        terms = f"treatment{adjusted}, the twin and its shift"
         text += (
             f"We averaged {n_controls} negative control outcomes, each scaled by its standard deviation and signed by "
             "its partial correlation with the outcome in the records. The shift of this average from records to trial "

@@ -13,6 +13,7 @@ from cohortium.analyses.twin.patients import Patients
 from cohortium.arrays import Array, Matrix, Vector
 
 FOLDS = 5
+_NEGLIGIBLE = 1e-6  # Standard deviations of the controls.
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,13 @@ class Scores:
     """The outcome that the records predict."""
     shift: Vector | None
     """How far the negative controls lie from what the records predict. None without usable controls."""
-    shift_adds: bool = True
-    """Whether the shift belongs in the final regression."""
+    shift_term: Vector | None = None
+    """The part of the shift that the final regression's other terms do not already span, if there is one."""
 
     def take(self, rows: Array) -> "Scores":
-        return Scores(self.twin[rows], None if self.shift is None else self.shift[rows], self.shift_adds)
+        return Scores(
+            self.twin[rows], *(None if each is None else each[rows] for each in (self.shift, self.shift_term))
+        )
 
 
 @dataclass(frozen=True)
@@ -56,21 +59,23 @@ def cross_fitted_scores(
     twin, expected = learners.run(jobs, records.x.size)
     # The trial's model starts from the records', so its few patients need only teach it the difference.
     observed = controls.composite(controls.in_trial) - expected
-    shift = _held_out(learners.for_controls, trial, observed, trial)
-    return Scores(twin, shift, _adds_to([*adjusted, twin], shift, observed))
+    shift, rest = _shift(learners.for_controls, trial, observed, unit_design([*adjusted, twin], len(twin)))
+    # A linear regressor, or one categorical covariate, leaves only rounding error.
+    return Scores(twin, shift, rest if np.ptp(rest) > _NEGLIGIBLE else None)
 
 
-def _adds_to(columns: list[Vector], shift: Vector, observed: Vector) -> bool:
-    """Whether the shift still rises with what it predicts, given the columns.
+def _shift(learner: Learner, trial: Sample, y: Vector, design: Matrix) -> tuple[Vector, Vector]:
+    """Held-out predictions, and the same less each fold's model's own linear fit on `design`.
 
-    If the columns span all that the learner found, as with one categorical covariate or a linear regressor, they leave
-    of the shift only the differences between folds. Those are the folds' own controls with the sign turned, and
-    adjusting for them would let treatment leak in after all.
+    Only the second may be adjusted for. The final regression has the design's terms already, so all that the linear
+    part would add is how it differs between folds: each fold's own controls with the sign turned, treatment and all.
     """
-    known = ~np.isnan(observed)
-    design = unit_design([column[known] for column in columns], int(known.sum()))
-    rest = shift[known] - design @ np.linalg.lstsq(design, shift[known])[0]
-    return bool(rest @ observed[known] > 0)
+    shift, rest = np.zeros((2, len(y)))
+    for rows, held in _splits(trial, y, trial):
+        predicted = learner(trial.x[rows], y[rows], trial.x)
+        shift[held] = predicted[held]
+        rest[held] = predicted[held] - design[held] @ np.linalg.lstsq(design, predicted)[0]
+    return shift, rest
 
 
 def published_scores(trial: Sample, records: Sample, controls: Controls, learners: Learners) -> Scores:
@@ -85,13 +90,16 @@ def published_scores(trial: Sample, records: Sample, controls: Controls, learner
 
 
 def _held_out(learner: Learner, sample: Sample, y: Vector, trial: Sample) -> Vector:
-    """Predictions for the trial, each from a model that did not learn from the patient's own fold."""
+    predictions = np.zeros(len(trial.x))
+    for rows, held in _splits(sample, y, trial):
+        predictions[held] = learner(sample.x if rows.all() else sample.x[rows], y[rows], trial.x[held])
+    return predictions
+
+
+def _splits(sample: Sample, y: Vector, trial: Sample) -> list[tuple[Array, Array]]:
+    """Rows of the sample to learn from, and the trial patients to predict with them: none of whom is in those rows."""
     known = ~np.isnan(y)
     if sample.folds.max() < 0:
-        return learner(sample.x, y, trial.x) if known.all() else learner(sample.x[known], y[known], trial.x)
-    predictions = np.zeros(len(trial.x))
-    for fold in range(FOLDS):
-        rows, held = known & (sample.folds != fold), trial.folds == fold
-        if rows.any():
-            predictions[held] = learner(sample.x[rows], y[rows], trial.x[held])
-    return predictions
+        return [(known, np.ones(len(trial.x), bool))]
+    splits = [(known & (sample.folds != fold), trial.folds == fold) for fold in range(FOLDS)]
+    return [(rows, held) for rows, held in splits if rows.any()]

@@ -91,7 +91,8 @@ def _regressions(study: Study, analysed: Patients, covariates: dict[str, Vector]
     if scores.shift is not None and model.estimator == "published":
         adjustments[CALIBRATED] = {"(calibrated twin)": scores.twin + scores.shift}
     elif scores.shift is not None:
-        adjustments[CALIBRATED] = adjustments[PROCOVA] | ({"(shift)": scores.shift} if scores.shift_adds else {})
+        term = {} if scores.shift_term is None else {"(shift)": scores.shift_term}
+        adjustments[CALIBRATED] = adjustments[PROCOVA] | term
     return {
         method: fit_ancova(analysed.outcome, analysed.arm, _arm_terms(study), columns, model.interactions)
         for method, columns in adjustments.items()
