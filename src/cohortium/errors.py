@@ -21,5 +21,9 @@ class FitError(CohortiumError):
     """The data do not determine an answer."""
 
 
+class NoEventsError(FitError):
+    """Nobody had the event."""
+
+
 class ExchangeError(CohortiumError):
     """A message, request, key or ledger is missing, damaged or not the expected one."""

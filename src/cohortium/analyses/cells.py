@@ -38,3 +38,7 @@ def check_groups(counts: dict[str, int], min_cell: int, where: str) -> None:
             f"{where} has fewer than {min_cell} patients {'; '.join(small[:10])}. Sums over so few would reveal "
             "them. Merge rare levels, drop the term, or add sites."
         )
+
+
+def check_cases(cases: int, n_patients: int, min_cell: int, where: str) -> None:
+    check_groups({"with an event": cases, "without an event": n_patients - cases}, min_cell, where)

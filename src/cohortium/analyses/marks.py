@@ -137,9 +137,12 @@ class Census:
     def small_pairs(self, min_cell: int) -> Array:
         return is_small(self.pairs, min_cell) & np.outer(self._singled_out, self._singled_out) & self.marks.apart
 
+    def check_size(self, n_parameters: int, min_cell: int, where: str) -> None:
+        check_size(self.n_patients, n_parameters, min_cell, where)
+
     def check(self, n_parameters: int, min_cell: int, where: str) -> None:
         """Raise PrivacyError if a score or an information matrix over these patients would rest on too few."""
-        check_size(self.n_patients, n_parameters, min_cell, where)
+        self.check_size(n_parameters, min_cell, where)
         labels = [group.label for group in self.marks.groups]
         check_groups({labels[index]: 1 for index in np.flatnonzero(self.small_groups(min_cell))}, min_cell, where)
         overlaps = np.argwhere(np.triu(self.small_pairs(min_cell) & self.marks.joined))
@@ -179,7 +182,7 @@ def without_pairs(slope: Tensor, withheld: Array) -> Tensor:
 
 
 class Members:
-    """Which of a site's rows are in each group, as bits. `patients` numbers the rows' patients from 0, if they repeat."""
+    """Which of a site's rows are in each group, as bits. If patients repeat, `patients` numbers them from 0."""
 
     def __init__(self, marks: Marks, design: Design, patients: Array | None = None) -> None:
         self.marks, self._n_rows, self._patients = marks, design.n_rows, patients

@@ -6,7 +6,7 @@ from typing import Any
 
 from cohortium.analyses.protocol import Analysis, Request, Sums, Total
 from cohortium.analyses.result import Listing, Result
-from cohortium.errors import CohortiumError, FitError, PrivacyError
+from cohortium.errors import CohortiumError, FitError, NoEventsError, PrivacyError
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Parts:
     analyses: Mapping[Any, Analysis[Any]]
     described: str
     """How a message names a part, before its value: `year`."""
+    speculative: bool = False
+    """The parts are every one that could occur, so those without events are passed over in silence."""
 
     def first_request(self) -> Request:
         return Request("parts", {"parts": [analysis.first_request() for analysis in self.analyses.values()]})
@@ -35,28 +37,31 @@ class Parts:
     def update(self, request: Request, total: Total) -> Request | Result:
         states = list(request["parts"])
         rounds = request.get("rounds", 0) + 1
-        state: Request | Result | str
+        state: Request | Result | str | None
         for index, (value, analysis) in enumerate(self.analyses.items()):
             if isinstance(states[index], Request):
                 try:
                     state = analysis.update(states[index], total.part(str(index)))
                 except (FitError, PrivacyError) as error:
-                    state = self._failed(self._within(value, error), states)
+                    state = self._failed(value, error, states)
                 states[index] = replace(state, rounds=rounds) if isinstance(state, Result) else state
         if any(isinstance(state, Request) for state in states):
             return request.then("parts", parts=states, rounds=rounds)
-        return self._merged(states, rounds)
+        return self.merged(states, rounds)
 
     def _within(self, value: Any, error: CohortiumError) -> CohortiumError:
         return type(error)(f"Where {self.described} is {value}: {error}")
 
-    def _failed(self, error: CohortiumError, states: list[Any]) -> str:
+    def _failed(self, value: Any, error: CohortiumError, states: list[Any]) -> str | None:
         """A part that cannot be estimated is reported as such, so that it does not cost the others their rounds."""
-        if sum(not isinstance(state, str) for state in states) == 1:
-            raise type(error)("\n".join([*(state for state in states if isinstance(state, str)), str(error)]))
-        return str(error)
+        is_absent = self.speculative and isinstance(error, NoEventsError)
+        reason = None if is_absent else str(self._within(value, error))
+        if sum(isinstance(state, Request | Result) for state in states) > 1:
+            return reason
+        reasons = [state for state in [*states, reason] if isinstance(state, str)]
+        raise type(error)("\n".join(reasons) or str(error))
 
-    def _merged(self, states: list[Any], rounds: int) -> Result:
+    def merged(self, states: list[Any], rounds: int) -> Result:
         results = {value: s for value, s in zip(self.analyses, states, strict=True) if isinstance(s, Result)}
         first = next(iter(results.values()))
         distances = [result.distance_to_pooled for result in results.values()]

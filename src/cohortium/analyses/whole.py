@@ -13,7 +13,7 @@ from cohortium.errors import FitError, StudyError
 from cohortium.study import Study
 from cohortium.tables import Design
 
-MAX_ROUNDS = 60
+MAX_ROUNDS = 200
 
 # Each module offers `analysis(setting)`.
 _MODULES = {"hospital-effects": "hospital_effects", "did": "did"}

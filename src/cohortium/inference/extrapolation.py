@@ -10,6 +10,7 @@ is exact for the one-parameter Poisson model, which is what a rare outcome looks
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Expansion:
         self._root = np.linalg.cholesky(here.information)
         scale = np.sqrt(np.diag(here.information))
         whiten = self._whiten = np.linalg.inv(self._root / scale[:, None]) / scale
-        self._slope = None if slope is None else np.tensordot(whiten, whiten @ slope @ whiten.T, 1)
+        self._slope: Any = None if slope is None else np.tensordot(whiten, whiten @ slope @ whiten.T, 1)
         self.value = here.value + (penalty.value if penalty else 0)
         self._score = whiten @ (here.score + (penalty.score if penalty else 0))
         self._stiffness = whiten @ penalty.information @ whiten.T if penalty else np.zeros_like(whiten)
@@ -55,9 +56,9 @@ class Expansion:
     def maximum(self) -> Move:
         return self._search(lambda z, value, score, solve: solve(score))
 
-    def maximum_with(self, index: int, change: float) -> Move:
-        """The maximum over the other coefficients, with this one moved by `change`."""
-        axis = self._whiten[:, index]
+    def maximum_with(self, contrast: Vector, change: float) -> Move:
+        """The maximum among the steps that move a combination of the coefficients by `change`."""
+        axis = self._whiten @ contrast
 
         def rule(z: Vector, value: float, score: Vector, solve: Callable[[Vector], Vector]) -> Vector:
             free, along = solve(score), solve(axis)
@@ -65,9 +66,9 @@ class Expansion:
 
         return self._search(rule)
 
-    def limit(self, index: int, side: int, target: float) -> Move:
-        """Where the profile of one coefficient falls to `target` (Venzon and Moolgavkar 1988)."""
-        axis = self._whiten[:, index]
+    def limit(self, contrast: Vector, side: int, target: float) -> Move:
+        """Where the profile of a combination of the coefficients falls to `target` (Venzon and Moolgavkar 1988)."""
+        axis = self._whiten @ contrast
 
         def rule(z: Vector, value: float, score: Vector, solve: Callable[[Vector], Vector]) -> Vector:
             free, along = solve(score), solve(axis)
@@ -77,6 +78,9 @@ class Expansion:
 
     def _search(self, rule: _Rule) -> Move:
         z = np.zeros(len(self._score))
+        if self._slope is None:
+            z = rule(z, self.value, self._score, lambda score: score)
+            return Move(self._whiten.T @ z, self.value + (self._score - z / 2) @ z, self.here.information, 0.0, True)
         arrived, pace, last = False, 1.0, math.inf
         for _ in range(_MAX_STEPS):
             value, score, information, _ = self._at(z)
@@ -98,13 +102,10 @@ class Expansion:
         return Move(self._whiten.T @ z, value, self._root @ information @ self._root.T, growth, bool(arrived))
 
     def _growth(self, z: Vector) -> float:
-        return 0.0 if self._slope is None else float(np.abs(np.linalg.eigvalsh(self._slope @ z)).max())
+        return float(np.abs(np.linalg.eigvalsh(self._slope @ z)).max())
 
     def _at(self, z: Vector) -> tuple[float, Vector, Matrix, float]:
-        if self._slope is None:
-            a, vectors = np.zeros(len(z)), np.eye(len(z))
-        else:
-            a, vectors = np.linalg.eigh(self._slope @ z)
+        a, vectors = np.linalg.eigh(self._slope @ z)
         is_tiny = np.abs(a) < 1e-4
         safe = np.where(is_tiny, 1.0, a)
         psi = np.where(is_tiny, 1 / 2 + a / 6 + a * a / 24, (np.expm1(safe) - safe) / safe**2)

@@ -31,7 +31,7 @@ At = TypeVar("At", bound=Derivatives)
 
 
 def generalised_inverse(matrix: Matrix) -> tuple[Matrix, int]:
-    """The inverse of a symmetric matrix on the directions that it informs, and how many those are. Units do not matter."""
+    """The inverse on the directions that a symmetric matrix informs, whatever its units, and how many those are."""
     diagonal = np.diag(matrix)
     scale = np.divide(1, np.sqrt(np.abs(diagonal)), out=np.zeros(len(matrix)), where=diagonal > 0)
     values, vectors = np.linalg.eigh(matrix * np.outer(scale, scale))

@@ -1,7 +1,7 @@
 """Firth's penalty, log det(I) / 2, and its derivatives (Firth 1993).
 
-With V = I^-1 and T_r = dI/db_r, the gradient is tr(V T_r) / 2 and the Hessian is [tr(V dT_r/db_s) - tr(V T_r V T_s)] / 2.
-Given V, the gradient and the Hessian's first term are sums over rows, so sites can work them out.
+With V = I^-1 and T_r = dI/db_r, the gradient is tr(V T_r) / 2 and the Hessian is
+[tr(V dT_r/db_s) - tr(V T_r V T_s)] / 2. Given V, the gradient and the Hessian's first term are sums over rows.
 """
 
 import numpy as np
@@ -19,10 +19,10 @@ def firth_adjustment(covariance: Matrix, slope: Tensor) -> Vector:
     return 0.5 * np.einsum("ij,ijr->r", covariance, slope)
 
 
-def firth_coupling(covariance: Matrix, slope: Tensor) -> Matrix:
-    """The Hessian's second term, tr(V T_r V T_s) / 2."""
-    products = covariance @ slope
-    return 0.5 * np.einsum("rij,sji->rs", products, products, optimize=True)
+def firth_coupling(covariance: Matrix, slope: Tensor, other_covariance: Matrix) -> Matrix:
+    """The Hessian's second term, tr(V T_r W T_s) / 2, where W is V or near it."""
+    coupling = 0.5 * np.einsum("rij,sji->rs", covariance @ slope, other_covariance @ slope, optimize=True)
+    return (coupling + coupling.T) / 2
 
 
 def firth_row_weights(point: Glm, covariance: Matrix) -> tuple[Vector, Vector]:

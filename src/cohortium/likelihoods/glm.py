@@ -44,8 +44,7 @@ class Glm(Point):
 
     @cached_property
     def slope(self) -> Tensor:
-        z = self.regressors()
-        return cube(z.T, (z * self.rows.weighted(self.fitted.skew)).T)
+        return self.third_moment(self.rows.weighted(self.fitted.skew))
 
     @cached_property
     def contributions(self) -> Matrix:
@@ -72,6 +71,10 @@ class Glm(Point):
         moment[0] = moment[:, 0] = first
         moment[1:, 1:] = gram(self.rows.x, weights) - cross - cross.T
         return moment
+
+    def third_moment(self, weights: Vector) -> Tensor:
+        z = self.regressors()
+        return cube(z.T, (z * weights).T)
 
 
 class OwnIntercept(Point):

@@ -56,10 +56,11 @@ class Regression(Model):
 
     @model_validator(mode="before")
     @classmethod
-    def _default_baseline(cls, content: Any) -> Any:
-        if isinstance(content, dict) and "baseline" not in content:
-            return content | {"baseline": "per-site" if content.get("kind") in SURVIVAL_KINDS else "shared"}
-        return content
+    def _defaults_of_kind(cls, content: Any) -> Any:
+        if not isinstance(content, dict):
+            return content
+        baseline = "per-site" if content.get("kind") in SURVIVAL_KINDS else "shared"
+        return {"baseline": baseline, "ties": "breslow" if content.get("kind") == "fine-gray" else "efron"} | content
 
     @property
     def is_survival(self) -> bool:
@@ -108,6 +109,8 @@ class Regression(Model):
         self._check_changes()
         if self.firth and (self.uses_sandwich or self.baseline == "per-site"):
             raise ValueError("firth = true cannot go with robust errors, weights or a per-site baseline. Remove one.")
+        if self.intervals == "profile" and self.uses_sandwich:
+            raise ValueError('intervals = "profile" cannot go with robust errors or weights. Remove one.')
         if self.cause is not None and self.cause_code(study) is None:
             raise ValueError(
                 f"model.cause must be an event code from 1 to {MAX_CAUSES}, or a declared level of the event "

@@ -1,0 +1,66 @@
+"""The network's Kaplan-Meier and Aalen-Johansen curves, from its counts by step of time."""
+
+import numpy as np
+
+from cohortium.analyses.cells import shown
+from cohortium.analyses.regression.layout import Layout
+from cohortium.analyses.regression.time_table import TimeTable, step_of
+from cohortium.analyses.result import Listing, Row
+from cohortium.arrays import Array, Vector
+from cohortium.inference.intervals import Z_95
+
+_MOST_POINTS = 50
+
+
+def curves(layout: Layout, times: TimeTable) -> Listing:
+    is_survival = layout.model.kind == "cox"
+    rows: list[Row] = []
+    for position, label in enumerate(layout.causes.values(), 1):
+        events = times.exits[position]
+        if events.sum() < max(layout.min_cell, 1):
+            continue
+        incidence, variance = _incidence(times, events)
+        for time, step in _points(layout, times, events):
+            value = 1 - incidence[step] if is_survival else incidence[step]
+            row = {"time": time, "at_risk": shown(times.followed[step], layout.min_cell)}
+            row |= {"survival" if is_survival else "incidence": float(value)} | _limits(value, variance[step])
+            rows.append(row if is_survival else {"cause": label} | row)
+    title = "Survival in the network" if is_survival else "Cumulative incidence in the network"
+    return Listing(title, rows, "Unadjusted and unweighted, with 95% limits on the log-log scale.")
+
+
+def _incidence(times: TimeTable, events: Vector) -> tuple[Vector, Vector]:
+    """With one cause, this is one minus Kaplan-Meier, and the delta method's variance is Greenwood's."""
+    at_risk, all_events = np.maximum(times.at_risk, 1), times.exits[1:].sum(axis=0)
+    before = np.r_[1, np.cumprod(1 - all_events / at_risk)[:-1]]
+    incidence = np.cumsum(before * events / at_risk)
+    greenwood = all_events / at_risk / np.where(at_risk > all_events, at_risk - all_events, np.inf)
+    cross = before * events / at_risk**2
+    squares = incidence**2 * np.cumsum(greenwood) - 2 * incidence * np.cumsum(greenwood * incidence)
+    variance = squares + np.cumsum(greenwood * incidence**2 + before * cross * (1 - events / at_risk))
+    variance -= 2 * (incidence * np.cumsum(cross) - np.cumsum(cross * incidence))
+    return incidence, np.maximum(variance, 0)
+
+
+def _points(layout: Layout, times: TimeTable, events: Array) -> list[tuple[float, int]]:
+    """The study's own times within follow-up, or else times that have enough events between them."""
+    if asked := sorted(layout.model.curve_times):
+        steps = step_of(times.edges, np.array(asked))
+        is_followed = np.cumsum(times.exits.sum(axis=0)[::-1])[::-1] > 0
+        return [(time, int(step)) for time, step in zip(asked, steps, strict=True) if is_followed[step]]
+    cumulative = np.cumsum(events)
+    gap = max(layout.min_cell, cumulative[-1] // _MOST_POINTS, 1)
+    points, reached = [], 0
+    while (step := int(np.searchsorted(cumulative, reached + gap))) < len(events):
+        reached = cumulative[step]
+        if 0 < cumulative[-1] - reached < gap:
+            step, reached = int(np.searchsorted(cumulative, cumulative[-1])), cumulative[-1]
+        points.append((float(times.edges[step]), step))
+    return points
+
+
+def _limits(value: float, variance: float) -> Row:
+    if not 1e-12 < value < 1 - 1e-12:
+        return {"conf_low": None, "conf_high": None}
+    stretch = np.exp(min(Z_95 * np.sqrt(variance) / abs(value * np.log(value)), 50))
+    return {"conf_low": float(value**stretch), "conf_high": float(value ** (1 / stretch))}

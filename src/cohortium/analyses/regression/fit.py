@@ -1,0 +1,191 @@
+"""The rounds of one fit: a start, then extrapolated steps until the pooled answer is near enough."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from cohortium.analyses.cells import check_cases
+from cohortium.analyses.protocol import Analysis, Request, Sums, Total
+from cohortium.analyses.regression.answer import answer
+from cohortium.analyses.regression.baselines import Baseline, OwnBaselines, SharedIntercept, among_all
+from cohortium.analyses.regression.diagnostics import diagnostic_tables
+from cohortium.analyses.regression.identify import infinite, undetermined
+from cohortium.analyses.regression.judge import Judge, Verdict
+from cohortium.analyses.regression.knowledge import Knowledge
+from cohortium.analyses.regression.layout import Layout
+from cohortium.analyses.regression.profile import Profile
+from cohortium.analyses.regression.shared_hazard import SharedHazard
+from cohortium.analyses.regression.site import Site
+from cohortium.analyses.regression.start import start_sums, starting_point
+from cohortium.analyses.result import Result
+from cohortium.arrays import Array, Vector
+from cohortium.errors import FitError, NoEventsError
+from cohortium.inference.extrapolation import Move
+from cohortium.tables import Design
+
+_MOST_STEPS = 25
+_MOST_POOLED_STEPS = 100
+# A variance that has grown this much, while steps stay long and gain nothing, belongs to an infinite coefficient.
+_COLLAPSE = 2e3
+# Standard errors may be off by this share of the tolerance: 1.5% at 0.05.
+_ERRORS_TOLERANCE = 0.3
+
+
+class Fit(Analysis[Site]):
+    """`known` is None until round 1 has been added up."""
+
+    def __init__(self, layout: Layout, cause: int, known: Knowledge | None) -> None:
+        super().__init__(layout.setting)
+        self.layout, self.model, self.cause, self._known = layout, layout.model, cause, known
+
+    @property
+    def known(self) -> Knowledge:
+        assert self._known
+        return self._known
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        kind = (
+            SharedHazard if self.layout.shares_hazard else SharedIntercept if self.model.has_intercept else OwnBaselines
+        )
+        return kind(self.layout, self.cause, self.known)
+
+    def prepare(self, design: Design) -> Site:
+        return Site(self.layout, design)
+
+    def contribute(self, data: Site, request: Request) -> Sums:
+        if request.stage == "start":
+            # A linear model's sums do not depend on a start, so later rounds would only repeat them.
+            return Sums() if self.model.kind == "linear" else start_sums(data, self.cause)
+        if self.setting.masked:
+            self._check_cases(self.known.cases[self.cause], self.known.census.n_patients, "The network")
+        else:
+            cases = data.members.count(data.rows(self.cause).y != 0)
+            self._check_cases(cases, data.members.census.n_patients, f'Site "{data.name}"')
+        if request.stage == "profile":
+            return Profile(self.baseline).contribute(data, request)
+        return self.baseline.sums(data, request["point"], self.layout.options.extras)
+
+    def _check_cases(self, cases: int, n_patients: int, where: str) -> None:
+        if self.model.kind != "linear":
+            check_cases(cases, n_patients, self.layout.min_cell, where)
+
+    def update(self, request: Request, total: Total) -> Request | Result:
+        if request.stage == "start":
+            return self._first_step(total)
+        if request.stage == "profile":
+            return Profile(self.baseline).update(request, total)
+        if request["steps"] >= (_MOST_POOLED_STEPS if self.layout.is_pooled else _MOST_STEPS):
+            raise FitError(f"The fit did not converge in {request['steps']} rounds. Use fewer terms, or merge levels.")
+        point = request["point"]
+        reading = self.baseline.read(total, point)
+        if request["steps"] == 0:
+            request = request.then("step", left_out=undetermined(self.layout, self.known, reading.here.information))
+        kept = np.array([reason is None for reason in request["left_out"]])
+        judge = Judge(self.layout, self.known, reading, point, kept)
+        if self._overshot(request, judge):
+            return self._step_back(request)
+        if judge.is_singular:
+            raise self._infinite(kept, request.get("inflation", np.ones(kept.sum())))
+        move = judge.expansion.maximum()
+        verdict = judge.verdict(move)
+        variances = np.diag(judge.covariance)
+        request = request.then("step", first_variances=request.get("first_variances", variances))
+        inflation = variances / request["first_variances"]
+        is_flat = verdict.shift > 0.7 and move.value - judge.expansion.value < 0.1 and not self.model.firth
+        if self.layout.options.forgiving and is_flat and self._has_settled(judge):
+            return self._finish(request, total, judge, replace(move, step=judge.expansion.newton_step()), verdict)
+        if is_flat and inflation.max() > _COLLAPSE and not self.layout.options.forgiving:
+            raise self._infinite(kept, inflation)
+        if self._is_near(request, judge, move, verdict):
+            return self._finish(request, total, judge, move, verdict)
+        there, back = (self.baseline.after(point, total, kept, move, share) for share in (verdict.trusted_share, 0))
+        best = {"value": judge.expansion.value, "coefficients": back["coefficients"]}
+        return request.then("step", point=there, best=best, inflation=inflation, steps=request["steps"] + 1)
+
+    def _first_step(self, total: Total) -> Request:
+        n_patients, cases = self.known.census.n_patients, self.known.cases[self.cause]
+        outcome = self.layout.formula.response.column
+        if self.model.kind == "linear":
+            point = self.baseline.first_point(np.zeros(len(self.layout.names)), None)
+            return Request("step", {"point": point | {"with_middle": False}, "steps": 0})
+        if not cases:
+            raise NoEventsError(f'Column "{outcome}" has no events, so there is nothing to fit. Check its coding.')
+        if cases == n_patients and self.model.kind == "logistic" and not self.model.id:
+            raise FitError(f'Column "{outcome}" has nothing but events, so there is nothing to fit. Check its coding.')
+        self._check_cases(cases, n_patients, "The network" if self.setting.masked else "A site")
+        point = self.baseline.first_point(*starting_point(self.layout, total, self.known))
+        return Request("step", {"point": point, "steps": 0})
+
+    def _overshot(self, request: Request, judge: Judge) -> bool:
+        if (best := request.get("best")) is None or self.model.kind == "linear":
+            return False
+        if judge.is_singular:
+            return self.model.firth or judge.reading.here.value < best["value"]
+        blur = (
+            0.0 if self.layout.is_pooled else 0.05 + 4 * judge.reading.noise * math.sqrt(self.known.cases[self.cause])
+        )
+        return judge.expansion.value < best["value"] - blur - 1e-10 * abs(best["value"])
+
+    def _step_back(self, request: Request) -> Request:
+        point = request["point"]
+        coefficients = request["best"]["coefficients"] + (point["coefficients"] - request["best"]["coefficients"]) / 3
+        return request.then("step", point=point | {"coefficients": coefficients}, steps=request["steps"] + 1)
+
+    def _has_settled(self, judge: Judge) -> bool:
+        """Whether the likelihood has no more to gain, though some coefficient may still be running off."""
+        return judge.expansion.newton_step() @ judge.reading.here.score < max(self.layout.tolerance**2, 1e-7)
+
+    def _is_near(self, request: Request, judge: Judge, move: Move, verdict: Verdict) -> bool:
+        if self.model.uses_sandwich and judge.reading.middle is None:
+            return False
+        if self.model.kind == "linear":
+            # The residual sum of squares is a difference, which loses digits if the fit explains nearly everything.
+            return request["steps"] > 0 or move.value < 1e-6 * judge.reading.here.value
+        tolerance = self.layout.tolerance
+        errors_tolerance = tolerance if self.layout.is_pooled else _ERRORS_TOLERANCE * tolerance
+        return verdict.distance <= tolerance and verdict.error_of_errors <= errors_tolerance
+
+    def _infinite(self, kept: Array, inflation: Vector) -> FitError:
+        first = self.layout.first_slope
+        names, inflation = np.array(self.layout.names)[kept][first:], inflation[first:]
+        return infinite(self.layout, list(names[inflation >= math.sqrt(inflation.max(initial=1))]) or ["Intercept"])
+
+    def _finish(self, request: Request, total: Total, judge: Judge, move: Move, verdict: Verdict) -> Request | Result:
+        layout, point = self.layout, request["point"]
+        kept = np.array([reason is None for reason in request["left_out"]])
+        covariance, df, dispersion = verdict.covariance, None, 1.0
+        if self.model.kind == "linear":
+            n_rows = self.known.n_rows
+            df = int(n_rows - kept.sum() - (total["intercepts"] if "intercepts" in total else 0))
+            if df < 1 or move.value >= 1e-24 * request.get("best", {"value": 0.0})["value"]:
+                raise FitError("The model fits every row exactly, so it has no standard errors. Use fewer terms.")
+            dispersion = -2 * move.value / df
+            middle = judge.reading.middle
+            covariance = covariance * dispersion if middle is None else covariance @ middle @ covariance
+        cases = self.known.census.n_patients if self.model.kind == "linear" else self.known.cases[self.cause]
+        tables = diagnostic_tables(layout, total, kept, cases, dispersion) if layout.options.extras else {}
+        is_settled = math.isfinite(verdict.distance) and verdict.shift <= 0.7
+        result = answer(
+            layout,
+            self.known,
+            self.cause,
+            (point["coefficients"] + among_all(move.step, kept)) * kept,
+            among_all(covariance if is_settled else judge.covariance, kept),
+            request["left_out"],
+            df,
+        )
+        result = replace(
+            result, tables=result.tables | tables, distance_to_pooled=verdict.distance if is_settled else None
+        )
+        if df:
+            result = replace(result, details=result.details | {"residual_sd": math.sqrt(dispersion), "residual_df": df})
+        if not is_settled:
+            running = np.abs(among_all(move.step, kept)[layout.first_slope :] * self.known.reach) > 0.3
+            for row in np.array(result.estimates[layout.first_slope :])[running]:
+                row["note"] = "It may run to infinity."
+        if self.model.firth or self.model.intervals == "profile":
+            return Profile(self.baseline).begin(result, point, total, judge, move, kept)
+        return result

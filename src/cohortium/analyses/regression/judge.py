@@ -1,0 +1,117 @@
+"""From one reading of the likelihood to a step, and to a cautious estimate of how far that leaves the pooled fit.
+
+Each error is the step, in standard errors, times a power of the shift: how far the step moves the linear predictor of
+the patients who matter. The constants are set by benchmarks/distance.py.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cohortium.analyses.regression.baselines import Reading, Where
+from cohortium.analyses.regression.identify import about_means
+from cohortium.analyses.regression.knowledge import Knowledge
+from cohortium.analyses.regression.layout import Layout
+from cohortium.arrays import Array, Matrix, Vector
+from cohortium.inference.extrapolation import Expansion, Move
+from cohortium.inference.newton import Quadratic, generalised_inverse
+from cohortium.likelihoods.firth import firth_adjustment, firth_coupling, firth_penalty
+
+_FOURTH_ORDER = 0.25
+_WITHOUT_SLOPE = 0.6
+_LIMIT_ORDER = 0.04
+_LONGEST_SHIFT = 5.0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    covariance: Matrix
+    shift: float
+    distance: float
+    """Of the worst coefficient, in standard errors."""
+    error_of_errors: float
+    """Relative."""
+
+    @property
+    def trusted_share(self) -> float:
+        """Of the step. Without third derivatives nothing else holds back a wild one."""
+        return _LONGEST_SHIFT / max(self.shift, _LONGEST_SHIFT)
+
+
+class Judge:
+    """Everything here is over the `kept` coefficients alone."""
+
+    def __init__(self, layout: Layout, known: Knowledge, reading: Reading, point: Where, kept: Array) -> None:
+        self.layout, self.reading = layout, reading.restricted(kept)
+        self._reach = known.reach[kept[layout.first_slope :]]
+        self._sds = known.sds[kept[layout.first_slope :]]
+        self.covariance, rank = generalised_inverse(self.reading.here.information)
+        self.is_singular = rank < kept.sum()
+        self._adjustment = self._adjustment_error = 0.0
+        if not self.is_singular:
+            asked = point.get("covariance")
+            penalty = self._firth(None if asked is None else asked[np.ix_(kept, kept)]) if layout.model.firth else None
+            self.expansion = Expansion(self.reading.here, self.reading.slope, penalty)
+
+    def _firth(self, asked: Matrix | None) -> Quadratic:
+        """Sites give the adjustment exactly, but for the covariance that they were asked about. The slope does the rest."""
+        information, slope, covariance = self.reading.here.information, self.reading.slope, self.covariance
+        score = np.zeros(len(information)) if slope is None else firth_adjustment(covariance, slope)
+        stiffness = np.zeros_like(information)
+        if asked is None or self.reading.firth_terms is None:
+            self._adjustment_error = math.inf if slope is None else 3 * self.reading.roughness * self._size(score)
+        else:
+            exact, bend = self.reading.firth_terms
+            correction = exact if slope is None else exact - firth_adjustment(asked, slope)
+            ratios = np.linalg.eigvals(asked @ information).real
+            mismatch = float(np.abs(np.log(np.maximum(ratios, 1e-9))).max())
+            score = score + correction / max(ratios.mean(), 1.0)
+            self._adjustment_error = self._size(correction) * mismatch
+            if slope is not None and mismatch < 1:
+                stiffness = (firth_coupling(asked, slope, covariance) - bend) / ratios.mean()
+        self._adjustment, self._is_bent = self._size(score), stiffness.any()
+        return Quadratic(firth_penalty(information), score, stiffness)
+
+    def _size(self, score: Vector) -> float:
+        return float(np.abs(self.covariance @ score / np.sqrt(np.diag(self.covariance))).max())
+
+    def shift(self, move: Move) -> float:
+        first, information = self.layout.first_slope, self.reading.here.information
+        centred, slopes = about_means(information) if first else information, move.step[first:]
+        overall = abs(information[0] @ move.step / information[0, 0]) if first else 0.0
+        if not len(slopes):
+            return max(overall, move.growth)
+        # The information about a column, over its variance, counts the events that it rests on.
+        mass = information[0, 0] if first else np.median(np.diag(centred) / self._sds**2)
+        typical = math.hypot(overall, math.sqrt(max(slopes @ centred @ slopes, 0) / mass))
+        by_column = slopes if self.reading.slope is None else centred @ slopes / np.diag(centred)
+        return max(typical, float(np.abs(by_column * self._reach).max()), move.growth)
+
+    def verdict(self, move: Move) -> Verdict:
+        reading = self.reading
+        covariance = bread = generalised_inverse(move.information)[0]
+        if self.layout.model.kind == "linear":
+            return Verdict(covariance, 0.0, 0.0, 0.0)
+        if reading.middle is not None:
+            covariance = bread @ reading.middle @ bread
+        shift = self.shift(move)
+        drift = shift * (_WITHOUT_SLOPE if reading.slope is None else reading.roughness + _FOURTH_ORDER * shift)
+        # With weights, the information's own units are not standard errors.
+        units = np.sqrt(np.diag(bread) / np.maximum(np.diag(covariance), 1e-300)).max()
+        length = math.sqrt(move.step @ reading.here.information @ move.step / len(move.step))
+        length = units * max(length, float(np.abs(move.step / np.sqrt(np.diag(self.covariance))).max()))
+        distance = length * (drift + reading.misfit) + 2 * reading.noise + self._adjustment_error
+        if self.layout.model.firth:
+            distance += self._adjustment * shift * (min(shift + reading.roughness, 1) if self._is_bent else 1) / 2
+        error = drift / 2 + reading.misfit
+        if reading.middle is not None:
+            error = 2 * error + 0.3 * shift * min(reading.middle_sensitivity, 1.0)
+        return Verdict(covariance, shift, distance if move.arrived else math.inf, error)
+
+    def error_of_limit(self, move: Move) -> float:
+        """For a 95% limit found by extrapolation alone, in standard errors."""
+        if not move.arrived:
+            return math.inf
+        shift = self.shift(move)
+        return shift * ((1.0 if self.reading.slope is None else self.reading.roughness) / 3 + _LIMIT_ORDER * shift)

@@ -1,0 +1,151 @@
+"""Round 1: a starting point from the sites that can safely give one.
+
+A site fits its own rows with a light ridge, and sends I and I b + g at that fit. Later rounds cover more sites, so no
+sum here may be one that they repeat: the difference would be the sites left out. Hence the scattered row weights.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from cohortium.analyses.cells import fewest_patients
+from cohortium.analyses.protocol import Sums, Total
+from cohortium.analyses.regression.blur import scatter
+from cohortium.analyses.regression.knowledge import Knowledge
+from cohortium.analyses.regression.layout import Layout
+from cohortium.analyses.regression.site import Site
+from cohortium.analyses.regression.thinning import reciprocal
+from cohortium.arrays import Matrix, Vector
+from cohortium.inference.newton import Quadratic, generalised_inverse, maximise
+from cohortium.likelihoods.base import Likelihood, Point, Rows
+from cohortium.likelihoods.families import FAMILIES
+from cohortium.likelihoods.glm import Glm
+from cohortium.likelihoods.moments import packed, unpacked
+
+_RIDGE = 2.0
+# A mean this many standard deviations from zero would drown the column's spread in a sum of squares.
+_FAR = 1e4
+_WORDS = (
+    "A rough starting fit, as a matrix and a vector summed over patients with scattered weights. "
+    "A site or a column with too few patients gives zeros"
+)
+
+
+def centre_sums(site: Site) -> Sums:
+    """For a rough mean of each column."""
+    layout, census = site.layout, site.members.census
+    weights, sums = np.zeros((2, len(layout.columns)))
+    if census.n_patients >= max(fewest_patients(len(layout.names), layout.min_cell), 1):
+        rows = _scattered(site.sample(next(iter(layout.causes))), layout)
+        each = rows.weighted(np.ones(len(rows)))
+        weights = each.sum() * ~census.failing_columns(layout.min_cell)
+        sums = weights * (each @ rows.x / each.sum() + site.design.origin)
+    return Sums().add(_WORDS, centre_weights=weights, centre_sums=sums)
+
+
+def rough_centre(total: Total) -> Vector:
+    return total["centre_sums"] * reciprocal(total["centre_weights"])
+
+
+def start_sums(site: Site, cause: int) -> Sums:
+    layout, rows = site.layout, site.rows(cause)
+    size = len(layout.names)
+    information, pull, far, rate = np.zeros((size, size)), np.zeros(size), np.zeros(size, bool), np.zeros(2)
+    census, floor = site.members.census, max(layout.min_cell, 1)
+    cases = site.members.count(rows.y != 0)
+    needs_others = layout.model.kind == "logistic" or cases < census.n_patients
+    is_safe = census.n_patients >= fewest_patients(size, layout.min_cell) and cases >= floor
+    if is_safe := is_safe and (not needs_others or census.n_patients - cases >= floor):
+        kept = ~census.failing_columns(layout.min_cell)
+        sample = _scattered(site.sample(cause), layout)
+        sample = replace(sample, x=(sample.x - site.spread.means) * kept)
+        # An indicator's ridge does not shrink with its rarity, or sites where no carrier had an event would not count.
+        ridge = _RIDGE * np.where(census.is_indicator, 0.25, site.spread.variances) * _typical_weight(rows)
+        if layout.model.has_intercept:
+            information, pull, far[1:] = _with_intercept(site, sample, ridge, kept)
+            rate = _events_and_exposure(sample, layout)
+        else:
+            information, pull = _linearised(site.likelihood_of(sample), np.zeros(size), ridge)
+    sums = Sums().add(_WORDS, information=packed(information), pull=pull)
+    if layout.model.has_intercept:
+        # Every site gives its rate, so it has too few digits to tell of anybody.
+        fractions, powers = np.frexp(_events_and_exposure(rows, layout))
+        sums.add(_WORDS, starters=int(is_safe), far=far, start_rate=rate)
+        sums.add("The rate of the outcome, to two digits", rate=np.ldexp(np.round(fractions * 64) / 64, powers))
+    return sums
+
+
+def starting_point(layout: Layout, total: Total, known: Knowledge) -> tuple[Vector, Matrix | None]:
+    """The coefficients at the known centre, and a rough covariance if the starting sites inform them all."""
+    size = len(layout.names)
+    information, pull = unpacked(total["information"], size), total["pull"]
+    if not layout.model.has_intercept:
+        return generalised_inverse(information)[0] @ pull, None
+    link = FAMILIES[layout.model.kind].link
+    events, exposure = total["rate"]
+    if not total["starters"] or ((total["far"] > 0) & (total["far"] < total["starters"])).any():
+        return np.r_[link(events / exposure), np.zeros(size - 1)], None
+    move = _moving_origin(-known.centre * (total["far"][1:] == 0))
+    raw_diagonal = np.diag(information)
+    information, pull = move @ information @ move.T, move @ pull
+    # A column that no starting site saw vary keeps a slope of zero.
+    varies = np.diag(information) - information[0] ** 2 / information[0, 0] > 1e-12 * raw_diagonal
+    varies[0] = True
+    covariance, rank = generalised_inverse(information * np.outer(varies, varies))
+    coefficients = covariance @ pull
+    # Sites with few events stay out, so those that gave the start have too high a rate.
+    coefficients[0] += link(events / exposure) - link(total["start_rate"][0] / total["start_rate"][1])
+    return coefficients, covariance * total["start_rate"][0] / events if rank == size else None
+
+
+def _with_intercept(site: Site, sample: Rows, ridge: Vector, kept: Vector) -> tuple[Matrix, Vector, Vector]:
+    """Sites share no centre yet, so the sums are about zero, but for columns that lie far from it."""
+    family = FAMILIES[site.layout.model.kind]
+    events, exposure = _events_and_exposure(sample, site.layout)
+    start = np.r_[family.link(events / exposure), np.zeros(len(ridge))]
+    information, pull = _linearised(partial(Glm, sample, family, np.zeros(len(ridge))), start, np.r_[0, ridge])
+    means = site.spread.means + site.design.origin
+    far = kept & (site.spread.variances > 0) & (means**2 > _FAR**2 * site.spread.variances)
+    usual = np.round(means) * site.members.census.is_indicator
+    move = _moving_origin(np.where(kept, means * ~far, usual))
+    return move @ information @ move.T, move @ pull, far
+
+
+def _moving_origin(shift: Vector) -> Matrix:
+    """Takes (1, x) to (1, x + shift)."""
+    move = np.eye(len(shift) + 1)
+    move[1:, 0] = shift
+    return move
+
+
+def _linearised(likelihood: Likelihood, start: Vector, ridge: Vector) -> tuple[Matrix, Vector]:
+    class Ridged:
+        def __init__(self, coefficients: Vector) -> None:
+            self.plain: Point = likelihood(coefficients)
+            self.value, self.score, self.information = Quadratic(
+                self.plain.value - ridge @ coefficients**2 / 2,
+                self.plain.score - ridge * coefficients,
+                self.plain.information + np.diag(ridge),
+            )
+
+    # The coordinator takes one more Newton step, so a loose fit will do.
+    coefficients, here, _ = maximise(Ridged, start, tolerance=0.5, max_steps=15)
+    return here.plain.information, here.plain.information @ coefficients + here.plain.score
+
+
+def _scattered(rows: Rows, layout: Layout) -> Rows:
+    return rows.reweighted(0.5 + scatter(rows)) if layout.min_cell else rows
+
+
+def _typical_weight(rows: Rows) -> float:
+    return 1.0 if rows.weights is None else float(rows.weights.mean())
+
+
+def _events_and_exposure(rows: Rows, layout: Layout) -> Vector:
+    """Their ratio is the mean outcome at a zero offset: exactly for Poisson, and roughly for a logistic model."""
+    events = rows.weighted(rows.y).sum()
+    factors = np.ones(len(rows)) if rows.offset is None else np.exp(np.clip(rows.offset, -50, 50))
+    if layout.model.kind == "logistic":
+        return np.array([events, events + rows.weighted(factors * (1 - rows.y)).sum()])
+    return np.array([events, rows.weighted(factors).sum()])
