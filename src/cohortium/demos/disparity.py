@@ -36,7 +36,7 @@ def demo() -> Demo:
     rng = np.random.default_rng(1)
     drawn = draw_cohort(rng, draw_hospitals(rng)).table
     table = {
-        "site": np.char.replace(drawn["site"], "site", "hospital"),
+        "site": drawn["site"],
         "year": rng.choice(YEARS, len(drawn["site"])),
         "graft_failure": drawn["event"],
         "race": np.where(drawn["group"], "Black", "White"),

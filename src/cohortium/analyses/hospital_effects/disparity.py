@@ -25,6 +25,8 @@ from cohortium.arrays import Vector
 from cohortium.inference.intervals import wald
 
 _DESTINATION_NODES = 7
+_RATE_LAG = 0.015
+_EFFECT_LAG = 0.15
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,18 @@ class Elsewhere:
 
     def stored(self) -> dict[str, Any]:
         return {"curve": vars(self.curve), "destinations": self.destinations}
+
+    def growth(self, before: "Elsewhere") -> float:
+        """The ratio of the counterfactual rate to what the curve of the round `before` makes it."""
+        rates = [normal_rule(_DESTINATION_NODES)[1] @ each.curve.at(self.destinations)[0] for each in (self, before)]
+        return float(rates[0] / rates[1])
+
+    def is_near(self, before: "Elsewhere") -> bool:
+        """Whether what the sites worked from was close enough for the disparity's standard error."""
+        weights = normal_rule(_DESTINATION_NODES)[1]
+        ratios = self.curve.at(self.destinations)[0] / before.curve.at(self.destinations)[0]
+        moves = self.destinations - before.destinations
+        return bool(weights @ np.abs(ratios - 1) < _RATE_LAG and weights @ np.abs(moves) < _EFFECT_LAG)
 
 
 def curve_contribution(hospital: Hospital, at: Evaluation, point: Point, headcount: Headcount, radius: float) -> Sums:
@@ -96,10 +110,8 @@ def estimated_disparity(
 ) -> dict[str, Any]:
     fitted, gap, variance = total["disparity"]
     # The sites read F at the last round's slopes.
-    weights = normal_rule(_DESTINATION_NODES)[1]
-    growth = weights @ now.curve.at(now.destinations)[0] / (weights @ before.curve.at(now.destinations)[0])
     gradient = total["disparity_gradient"] * np.append(np.ones(len(step.change) - 1), step.sd_per_x)
-    difference = fitted - (fitted - gap) * growth + gradient @ step.change
+    difference = fitted - (fitted - gap) * now.growth(before) + gradient @ step.change
     variance += gradient @ step.covariance @ gradient + (RELATIVE_ERROR * fitted) ** 2
     # At the maximum, the score equations of the intercept and the group's term make the fitted rate the observed one.
     return rates(

@@ -53,7 +53,12 @@ def result_of(
             terms.names, values, covariance.diagonal(), coefficients.known, strict=True
         )
     ]
-    tables = {"disparity": _disparity_table(terms, details["disparity"])} if "disparity" in details else {}
+    tables = {}
+    if disparity := details.get("disparity"):
+        details = details | {
+            "disparity": {"group_name": terms.group_name, "reference_name": terms.reference_name} | disparity
+        }
+        tables["disparity"] = _disparity_table(terms, disparity)
     tables["variation"] = _variation_table(headcount, details["site_sd"], sd_limits)
     return Result(
         estimates,
@@ -92,7 +97,7 @@ def _disparity_table(terms: Terms, disparity: dict[str, Any]) -> Listing:
 
 
 def _variation_table(headcount: Headcount, sd: float, limits: tuple[float, float] | None) -> Listing:
-    row: Row = {"hospitals": headcount.n_hospitals, "site_sd": sd}
+    row: Row = {"hospitals": headcount.n_hospitals, "patients": headcount.n_patients, "site_sd": sd}
     if limits:
         row["conf_low"], row["conf_high"] = limits
     return Listing(

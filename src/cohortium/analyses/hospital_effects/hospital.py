@@ -1,7 +1,6 @@
 """The model's terms, and one hospital's patients laid out for them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from cohortium.study import Study
 from cohortium.study.coding import design_columns
 from cohortium.study.formula import Variable
 from cohortium.study.models.hospital_effects import BINARY_LEVELS, HospitalEffects
+from cohortium.study.study import Disparity
 from cohortium.tables.design import Design, design_matrix
 
 
@@ -43,15 +43,6 @@ class Hospital:
         return odds_of(coefficients @ z if self.offset is None else coefficients @ z + self.offset)
 
 
-def group_names(study: dict[str, Any]) -> tuple[str, str]:
-    """How text names a disparity's group and its reference. A bare code, such as 1, needs its column's name."""
-    disparity = study.get("disparity") or {"column": "", "group": "", "reference": ""}
-    group, reference = disparity["group"], disparity["reference"]
-    if group.isdigit() or group.casefold() in ("yes", "no", "true", "false"):
-        return f"{disparity['column']} = {group}", f"{disparity['column']} = {reference}"
-    return group, reference
-
-
 class Terms:
     """The intercept, the formula's columns and, for a disparity in the mixed model, the hospital's share of the group.
 
@@ -71,7 +62,7 @@ class Terms:
         self.columns = (*study.design_columns, *self.added)
         self.names = ["Intercept", *(column.name for column in self.columns)]
         is_hospitals = [True, *(column.term[0].column in declared for column in self.columns)]
-        self.group_name, self.reference_name = group_names(study.to_dict())
+        self.group_name, self.reference_name = _group_names(study.disparity) if study.disparity else ("", "")
         self.counterfactual = f"had they gone to hospitals in the same proportions as {self.reference_name} patients"
         self.has_share = study.disparity is not None and self.model.estimator != "published"
         if self.has_share:
@@ -82,6 +73,17 @@ class Terms:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def group_coding(self) -> dict[int, float]:
+        """The positions of the terms that hold a patient's group, and their values in the disparity's group."""
+        disparity = self.study.disparity
+        assert disparity
+        code = self.levels.get(disparity.column, BINARY_LEVELS).index(disparity.group)
+        return {
+            position: code if (level := column.parts[0].index) is None else float(level == code)
+            for position, column in enumerate(self.columns, 1)
+            if column.term == (Variable(disparity.column),)
+        }
 
     def hospital(self, design: Design) -> Hospital:
         self._check_constant(design)
@@ -122,3 +124,10 @@ class Terms:
                     f'value, but it has both "{low}" and "{high}". Give all rows the hospital\'s value, or ask the '
                     "coordinator to remove it from hospital_covariates."
                 )
+
+
+def _group_names(disparity: Disparity) -> tuple[str, str]:
+    """How text names the group and its reference. A bare code, such as 1, needs its column's name."""
+    if disparity.group.isdigit() or disparity.group.casefold() in ("yes", "no", "true", "false"):
+        return f"{disparity.column} = {disparity.group}", f"{disparity.column} = {disparity.reference}"
+    return disparity.group, disparity.reference

@@ -33,7 +33,7 @@ from cohortium.tables import Design
 # The errors are those from before the last step, and are off by about half of its drift.
 _LAST_DRIFT = 0.03
 _LAST_DISTANCE = 0.05
-_POOLED_DRIFT = 1e-6
+_POOLED_DRIFT = 1e-5
 _MAX_STEPS = 30
 _LARGEST_LOGIT = 15.0
 _LIKELIHOOD_SLACK = 0.01
@@ -120,7 +120,7 @@ class MixedModel(Analysis[Hospital]):
         self._check_finite(moved, reach)
         elsewhere = Elsewhere.of(total, point, request["radius"]) if self.study.disparity else None
         close = step.drift < (_POOLED_DRIFT if self.is_pooled else _LAST_DRIFT) and step.distance < _LAST_DISTANCE
-        if previous and close:
+        if previous and close and (not elsewhere or elsewhere.is_near(Elsewhere.from_stored(request["elsewhere"]))):
             result = self._result(request, total, moved, step, elsewhere)
             return Request("standings", {"result": result}) if self.study.model.consents(self.study) else result
         return request.then(
@@ -154,10 +154,12 @@ class MixedModel(Analysis[Hospital]):
 
     def _result(self, request: Request, total: Total, point: Point, step: Step, now: Elsewhere | None) -> Result:
         headcount, covariance = Headcount(**request["headcount"]), step.covariance[:-1, :-1]
-        curve = None
+        means, curve = total["information"][0, :-1] / total["information"][0, 0], None
         if "curve" in total:
-            curve = Curve.through(total["curve"], request["point"]["coefficients"][0], request["radius"])
-        model = FittedModel(point, covariance, step.profile.limits(1), _average(point, total), curve)
+            # The last step moved every patient's logit by about this much.
+            moved = (means * step.change[:-1]) @ (1 - point.is_hospitals)
+            curve = Curve.through(total["curve"], request["point"]["coefficients"][0] - moved, request["radius"])
+        model = FittedModel(point, covariance, step.profile.limits(1), means * point.is_hospitals, curve)
         details: dict[str, Any] = {
             "site_sd": point.sd,
             "log_likelihood": float(total["log_likelihood"] + step.length**2 / 2),
@@ -193,11 +195,6 @@ class MixedModel(Analysis[Hospital]):
 
 def _row(site: str, standing: Array | None, model: FittedModel) -> Row:
     return standing_row(site, standing, model.average @ model.point.coefficients, model.curve)
-
-
-def _average(point: Point, total: Total) -> Array:
-    """The hospitals' terms, averaged by each hospital's information on the intercept."""
-    return point.is_hospitals * total["information"][0, :-1] / total["information"][0, 0]
 
 
 def _spread(point: Point, total: Total) -> float:

@@ -23,7 +23,7 @@ class FittedModel:
     sd_limits: tuple[float, float]
     """One standard error either side."""
     average: Vector
-    """The terms of the average hospital, with 0 for the patients'."""
+    """The hospitals' terms, averaged by their information on the intercept, with 0 for the patients'."""
     curve: Curve | None
     """Of all the network's patients, if there are enough."""
 

@@ -14,6 +14,8 @@ from cohortium.arrays import Vector
 # Weighs the crude logits as if hospitals differed by this much, so that the largest do not decide alone.
 _TYPICAL_SD = 0.5
 _LEAST_SD = 0.2
+# With an event or two at each hospital, the moments miss a variance of about this share of the sampling variance.
+_SPARSE_SHARE = 0.4
 
 
 def crude_sums(hospital: Hospital) -> Sums:
@@ -28,11 +30,16 @@ def crude_sums(hospital: Hospital) -> Sums:
 
 
 def starting_point(crude: Vector, slopes: Slopes, headcount: Headcount, terms: Terms) -> Point:
-    _, mean, square = crude / crude[0]
+    weight = crude[0]
+    sampling_variance = headcount.n_hospitals / weight - _TYPICAL_SD**2
+    variance = max(crude[2] / weight - (crude[1] / weight) ** 2, _LEAST_SD**2, _SPARSE_SHARE * sampling_variance)
     coefficients, centre = slopes.values.copy(), slopes.centre.copy()
-    coefficients[0] = mean + slopes.level
     if terms.has_share:
         centre[-1] = headcount.n_group / headcount.n_patients
-    return Point(
-        coefficients, math.sqrt(max(square - mean**2, _LEAST_SD**2)), centre, np.array(headcount.is_hospitals, int)
-    )
+        # Centred on the group, its rate curve hardly moves from one round to the next.
+        for position, value in terms.group_coding().items():
+            centre[position] = value
+    rate = headcount.events / headcount.n_patients
+    typical = math.log(rate / (1 - rate)) - (0.5 - rate) * variance
+    coefficients[0] = typical + slopes.level + slopes.values @ (centre - slopes.centre)
+    return Point(coefficients, math.sqrt(variance), centre, headcount.is_hospitals)

@@ -18,8 +18,9 @@ from cohortium.arrays import Array, Matrix, Vector
 
 _LARGEST_LOGIT_CHANGE = 2.0
 _X_RANGE = (-3.0, 2.0)
+_STRIDE = 0.5
 # Sites work at no less than this many s: at sd = 0 the score in sd is 0 whatever the data.
-_SMALLEST_SD = 0.01
+_SMALLEST_SD = 0.002
 
 
 @dataclass(frozen=True)
@@ -108,14 +109,18 @@ def step_from(point: Point, total: Total, known: Array, reach: Vector) -> Step:
     cross = cross - between
     response = inverse @ cross
     slope, curvature = slope - fall, curvature - fall - cross @ response
-    if not curvature > max(slope, 0):
-        expected = fixed[0, 0] ** 2 / squared_precision / 2
-        curvature = max(expected + slope, 0)
-    profile = Profile(curvature - slope, curvature, sd**2, spread)
+    if curvature > max(slope, 0):
+        profile = Profile(curvature - slope, curvature, sd**2, spread)
+        x_change = profile.best
+    else:
+        # No peak is in sight, so stride uphill. The expected curvature serves if that ends at sd = 0.
+        curvature = max(fixed[0, 0] ** 2 / squared_precision / 2 + slope, 0)
+        profile = Profile(curvature - slope, curvature, sd**2, spread)
+        x_change = max(profile.best, _STRIDE) if slope > 0 else profile.lowest
 
-    x_change = min(max(profile.best, _X_RANGE[0]), _X_RANGE[1])
+    x_change = min(max(x_change, _X_RANGE[0]), _X_RANGE[1])
     change = np.append(newton - response * x_change, x_change)
-    direction = np.append(-response * (profile.best > profile.lowest), 1)
+    direction = np.append(-response * (x_change > profile.lowest), 1)
     covariance = np.outer(direction, direction) / profile.a
     covariance[:-1, :-1] += inverse
     drift = max(np.abs(change[:-1] * reach).max(), abs(x_change))
