@@ -316,6 +316,7 @@ FRAMES = {
     "pandas booleans": PANDAS.astype({"event": bool}),
     "pandas nullable": PANDAS.astype({"event": "boolean", "dose": "Float64", "stage": "string[python]"}),
     "pandas on arrow": PANDAS.convert_dtypes(dtype_backend="pyarrow"),
+    "pandas sparse": PANDAS.astype({"event": "Sparse[int]", "dose": "Sparse[float]"}),
     "pandas index": PANDAS.set_index(["site", "id"]),
     "pandas odd columns": PANDAS.assign(junk=[[1], {}, None, 2, "x"]).rename(columns={"id": 0}),
 }

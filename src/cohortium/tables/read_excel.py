@@ -32,7 +32,7 @@ def read_excel(path: Path, wanted: Sequence[Column]) -> RawTable:
                 if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
                     raise DataError(f"{path} unpacks to over {MAX_UNPACKED_BYTES:,} bytes. Save the table as CSV.")
         return _read(fastexcel.read_excel(path.read_bytes()), wanted, str(path))
-    except (fastexcel.FastExcelError, zipfile.BadZipFile):
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, NotImplementedError, pl.exceptions.PanicException):
         raise DataError(
             f"{path} cannot be read as a workbook. If it is an archive, unpack it; if it has a password, "
             "save a copy without one."

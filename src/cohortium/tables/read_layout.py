@@ -20,7 +20,7 @@ MAX_COLUMNS = 50_000
 Cells: TypeAlias = Sequence[str]
 
 # Three digits after the mark could be thousands.
-_DECIMAL_MARK = re.compile(r"\s*[+-]?(?![1-9][0-9]{0,2}[.,][0-9]{3}\s*$)[0-9]*([.,])[0-9]+([eE][+-]?[0-9]+)?\s*")
+_DECIMAL = r"(?m)^ *[+-]?(?![1-9][0-9]{0,2}MARK[0-9]{3} *$)[0-9]*MARK[0-9]+([eE][+-]?[0-9]+)? *$"
 _TOTAL = re.compile(r"\s*(grand total|totals?|sum|mean|average|gesamt|summe|totaal|totale)\s*:?\s*", re.IGNORECASE)
 
 
@@ -68,7 +68,7 @@ def positions(header: Cells, wanted: Sequence[Column], name: str) -> dict[str, i
 
 def find_header(top: Sequence[Cells], wanted: Sequence[Column]) -> tuple[int, int]:
     """Which of the top rows is the header, and how many wanted columns it names. A title may stand above it."""
-    filled = [sum(1 for cell in row if cell.strip()) for row in top]
+    filled = [sum(map(bool, map(str.strip, row))) for row in top]
     usual = most_common([count for count in filled if count])
     names = {folded_name(column.name) for column in wanted}
     best = (0, 0)
@@ -89,7 +89,8 @@ def most_common(counts: Sequence[int]) -> int:
 
 def decimal_mark(cells: Iterable[str], usual: str | None) -> str | None:
     """The mark that some cells show; None if they show both."""
-    marks = {found[1] for cell in cells if (found := _DECIMAL_MARK.fullmatch(cell))}
+    text = "\n".join(cells)
+    marks = [mark for mark in ".," if mark in text and re.search(_DECIMAL.replace("MARK", f"[{mark}]"), text)]
     return None if len(marks) > 1 else next(iter(marks), usual)
 
 

@@ -149,7 +149,7 @@ def _plain_numbers(data: Bytes, layout: _Layout, placed: Sequence[tuple[Column, 
     """Columns that can go straight to numbers, which takes a quarter of the time and memory of text."""
     if layout.decimal_mark != "." and _POINT_BEFORE_DIGIT.search(data, layout.start):
         return []
-    sample = [row for row in layout.sample if len(row) == layout.width]
+    sample = [row for row in layout.sample[:20] if len(row) == layout.width]
     return [
         index
         for column, index in placed
@@ -207,8 +207,11 @@ def _count_regular_rows(data: Bytes, layout: _Layout) -> int | None:
 
 def _has_blank_row(frame: pl.DataFrame) -> bool:
     for name in sorted(frame.columns, key=lambda name: frame[name].dtype == pl.String):
-        frame = frame.filter(blank) if (blank := is_blank(frame[name])).any() else frame.clear()
-    return frame.height > 0
+        blank = is_blank(frame[name])
+        if not blank.any():
+            return False
+        frame = frame.filter(blank)
+    return True
 
 
 def _parse_untidy(body: bytes, layout: _Layout, kept: list[int], name: str) -> tuple[pl.DataFrame, Array]:

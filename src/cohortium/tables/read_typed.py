@@ -19,9 +19,7 @@ def read_frame(source: Any, wanted: Sequence[Column], name: str) -> RawTable:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(source, pandas.DataFrame):
         return _read_pandas(source, wanted, name)
-    if isinstance(source, dict) or (
-        hasattr(source, "__arrow_c_stream__") and not isinstance(source, pl.DataFrame | pl.Series)
-    ):
+    if isinstance(source, dict) or hasattr(source, "column_names"):  # columns by name, or an Arrow table
         source = pl.DataFrame(source)
     if not isinstance(source, pl.DataFrame | pl.LazyFrame):
         raise DataError(f"{name} must be a path or a pandas or polars frame, not {type(source).__name__}.")
@@ -76,15 +74,15 @@ def _read_pandas(frame: Any, wanted: Sequence[Column], name: str) -> RawTable:
 def _from_pandas(column: Any) -> pl.Series:
     """Needs no pyarrow, and takes a column of mixed objects, which polars' own conversion refuses."""
     dtype = column.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return pl.Series(column.to_numpy(dtype=float if dtype.kind == "f" else None))
+    if dtype.kind == "f":
+        return pl.Series(np.asarray(column, dtype=float))
+    if dtype.kind in "biu":
+        plain = dtype if isinstance(dtype, np.dtype) else getattr(dtype, "numpy_dtype", np.dtype(float))
+        if not column.hasnans:
+            return pl.Series(column.to_numpy(plain))
+        return pl.Series(column.to_numpy(plain, na_value=plain.type(0))).scatter(np.flatnonzero(column.isna()), None)
     if dtype.kind in "mM":
-        return pl.Series([None] * len(column), dtype=pl.Datetime if dtype.kind == "M" else pl.Duration)
-    if dtype.kind in "biuf":
-        absent = np.flatnonzero(column.isna())
-        return pl.Series(column.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))).scatter(
-            absent, None
-        )
+        return pl.Series(column.to_numpy(f"{dtype.kind}8[us]"))
     if getattr(dtype, "storage", None) == "pyarrow":
         return pl.Series(column)
     try:
