@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cohortium.arrays import Array, Matrix, Tensor, Vector
+from cohortium.arrays import Matrix, Tensor, Vector
 
 MIN_EXPECTED = 2
 _BLOCK = 4_096  # patients converted to floating point at a time
@@ -33,6 +33,22 @@ class RiskRatios:
     """Weighted, as arms by periods by outcomes."""
     least_expected: Vector
     """The smallest expected cell of each outcome's table of events, in patients."""
+
+    def obstacles(self, n_targets: int) -> list[str | None]:
+        """Why each outcome has no usable estimate, if it has none. The targets come first, then the controls."""
+        is_control = np.arange(len(self.estimates)) >= n_targets
+        # A variance is of the order of one over the smallest cell; far below that it is rounding error.
+        no_variance = np.diag(self.covariance) * self.events.min(axis=(0, 1)) < 1e-10
+        tests = {
+            "no events": self.events.sum(axis=(0, 1)) == 0,
+            "no events in one group and period": np.isnan(self.estimates),
+            "it changes in the same way for every patient, or not at all": no_variance,
+            "too few events expected in one group and period": is_control & (self.least_expected < MIN_EXPECTED),
+        }
+        return [next((why for why, fails in tests.items() if fails[at]), None) for at in range(len(is_control))]
+
+    def usable(self, obstacles: list[str | None]) -> Vector:
+        return np.where([obstacle is None for obstacle in obstacles], self.estimates, np.nan)
 
 
 def arm_sums(weights: Vector, outcomes: Tensor) -> ArmSums:
@@ -63,11 +79,6 @@ def risk_ratios(control: ArmSums, treated: ArmSums, continuity: bool = True) -> 
     expected = events.sum(axis=1, keepdims=True) * events.sum(axis=0) / np.where(total > 0, total, 1) / patient
     estimates = np.where((events > 0).all(axis=(0, 1)), change[1] - change[0], np.nan)
     return RiskRatios(estimates, covariance, events, expected.min(axis=(0, 1)))
-
-
-def has_variance(ratios: RiskRatios) -> Array:
-    """False for an outcome that never changes within a patient, whatever the rounding in its sums."""
-    return np.diag(ratios.covariance) * ratios.events.min(axis=(0, 1)) > 1e-10
 
 
 def _arm_covariance(arm: ArmSums, cells: Matrix) -> Matrix:

@@ -1,4 +1,4 @@
-"""Synthetic patients for difference in differences: matched cohorts with a known bias, and the NC-DiD paper's design."""
+"""Synthetic patients for difference in differences: matched cohorts with a known bias, and the paper's design."""
 
 from dataclasses import dataclass
 

@@ -47,7 +47,7 @@ class Did(Model):
 
     @property
     def targets(self) -> tuple[str, ...]:
-        return (*self.composites, *self.outcomes)
+        return (*sorted(self.composites), *self.outcomes)  # The study's hash ignores the order of keys.
 
     @property
     def names(self) -> tuple[str, ...]:
