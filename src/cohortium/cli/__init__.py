@@ -1,7 +1,10 @@
 """The command line: argument handling and nothing else. Each command imports what it needs when it runs."""
 
+import atexit
+import gc
 import inspect
 import io
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -15,22 +18,18 @@ from cohortium.errors import CohortiumError
 
 # Messages quote files from other institutions, whose text must not steer the terminal.
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_OBJECTS_BETWEEN_COLLECTIONS = 300_000
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
+COMMANDS = {command.__name__: command for command in (*local.COMMANDS, *network.COMMANDS, *extract.COMMANDS)}
 
 
 def main() -> None:
+    _start_quickly()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="cohortium")
+        _application(only=sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="cohortium")
     except CohortiumError as error:
         _fail(str(error))
     except OSError as error:
@@ -38,6 +37,29 @@ def main() -> None:
         _fail(f"{path}: {error.strerror}. Check the path, and close the file if it is open." if path else str(error))
     except MemoryError:
         _fail("This computer ran out of memory. Close other programs, or use a computer with more.")
+
+
+def _application(only: str | None = None) -> typer.Typer:
+    """With all commands, unless `only` names one: each takes time to set up."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback(help=_help(_options))(_options)
+    for command in [COMMANDS[only]] if only in COMMANDS else COMMANDS.values():
+        app.command(help=_help(command))(command)
+    return app
+
+
+def _start_quickly() -> None:
+    """A small command is mostly imports, whose objects the collector would search again and again, and at exit."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    # Or pydantic reads the entry points of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
 
 
 def _fail(message: str) -> NoReturn:
@@ -72,6 +94,4 @@ def _help(command: Callable[..., None]) -> str:
     return "\n\n".join(f"\b\n{text}" if re.search("^ ", text, re.MULTILINE) else text for text in paragraphs)
 
 
-app.callback(help=_help(_options))(_options)
-for _command in (*local.COMMANDS, *network.COMMANDS, *extract.COMMANDS):
-    app.command(help=_help(_command))(_command)
+app = _application()
