@@ -1,0 +1,288 @@
+"""The papers' surrogate-likelihood estimators: ODAC, ODACoRH, two-round Firth, and the like for the other models.
+
+    start        each site's own fit; their combination is the starting value
+    small sites  only if several sites have small cells: their counts, added up, say whether they may join as one
+    derivatives  of the network's likelihood at the starting value
+    surrogate    the lead site, or for Cox every site, maximises its surrogate
+    errors       only if the pooled standard errors are not yet settled
+
+The papers' coordinator is the lead site, so they do not count its step as a round. Here it is one.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cohortium.analyses.cells import fewest_patients
+from cohortium.analyses.marks import Census
+from cohortium.analyses.protocol import Analysis, Request, Sums, Total
+from cohortium.analyses.published import per_time
+from cohortium.analyses.published.local import (
+    REASONS,
+    Estimate,
+    LocalFit,
+    Status,
+    baseline_of,
+    check_cells,
+    count_cases,
+    knowledge,
+    local_sums,
+    read_local_fits,
+    stands_alone,
+)
+from cohortium.analyses.published.objectives import finite_maximum, own_objective, surrogate
+from cohortium.analyses.published.pooling import Pooled, by_reason, inverse_variance, pool
+from cohortium.analyses.published.wording import described
+from cohortium.analyses.regression.answer import uncentring
+from cohortium.analyses.regression.baselines import Baseline, Reading
+from cohortium.analyses.regression.knowledge import Knowledge
+from cohortium.analyses.regression.layout import Layout
+from cohortium.analyses.regression.site import Site
+from cohortium.analyses.result import Listing, Result
+from cohortium.arrays import Array, Matrix, Vector
+from cohortium.errors import FitError, PrivacyError
+from cohortium.inference.extrapolation import Expansion
+from cohortium.inference.newton import Quadratic, generalised_inverse
+from cohortium.likelihoods.firth import firth_adjustment
+from cohortium.tables import Design
+
+_USE_AUTO = 'Use estimator = "auto".'
+_PER_TIME = "At every event time in the network, the sums of the covariates and their products over those at risk"
+# The errors are settled once the step to the pooled fit is this short, in standard errors and in log information.
+_SETTLED = 0.2
+_MOST_ERROR_ROUNDS = 8
+_WORTH_A_WARNING = 0.1
+
+
+class Surrogate(Analysis[Site]):
+    def __init__(self, layout: Layout, cause: int) -> None:
+        super().__init__(layout.setting)
+        self.layout, self.model, self.cause = layout, layout.model, cause
+
+    def prepare(self, design: Design) -> Site:
+        return Site(self.layout, design)
+
+    def _known(self, request: Request) -> Knowledge:
+        census = Census(self.layout.marks, request["census"])
+        return knowledge(census, request["n_rows"], {self.cause: request["cases"]}, request["centre"])
+
+    def _baseline(self, request: Request) -> Baseline:
+        return baseline_of(self.layout, self.cause, self._known(request))
+
+    def contribute(self, data: Site, request: Request) -> Sums:
+        is_alone = stands_alone(data, self.cause)
+        nobody = Site(self.layout, data.given.take(slice(0)))
+        if request.stage == "start":
+            # Less than the truth for a handful of patients, so that their number stays unknown.
+            n_patients = data.members.census.n_patients
+            at_least = 0 if is_alone else n_patients if n_patients >= self.layout.min_cell else min(n_patients, 1)
+            sums = local_sums(data, self.cause).include(self._counts(data if is_alone else nobody))
+            return sums.add("The number of patients, if a small cell keeps the site out", kept_out=at_least)
+        if request.stage == "small sites":
+            return self._counts(nobody if is_alone else data)
+        group = request["group"]
+        if not is_alone and group:
+            check_cells(
+                self.layout, Census(self.layout.marks, group["census"]), group["cases"], "The group of small sites"
+            )
+        site = data if is_alone or group else nobody
+        if request.stage == "derivatives" and self.model.shares_hazard:
+            return self._per_time_sums(site if is_alone else nobody, nobody if is_alone else site, request)
+        sums = Sums() if self.model.shares_hazard else self._baseline(request).sums(site, request["point"], False)
+        if request.stage == "surrogate":
+            sums.include(self._maximum(site if is_alone and site.name in request["leads"] else None, request))
+        return sums
+
+    def _counts(self, site: Site) -> Sums:
+        sums = site.members.census.sums(self.setting.masked)
+        sums.add("The numbers of rows and of events", n_rows=site.given.n_rows, cases=count_cases(site, self.cause))
+        if self.model.shares_hazard:
+            sums.add_own("The times of the site's events", times=per_time.event_times(site.rows(self.cause)))
+        return sums
+
+    def _per_time_sums(self, readable: Site, grouped: Site, request: Request) -> Sums:
+        def arrays(site: Site) -> dict[str, Array]:
+            centre, efron = request["centre"] - site.design.origin, self.model.ties == "efron"
+            return per_time.per_time_sums(site.rows(self.cause), centre, request["times"], request["start"], efron)
+
+        sums = Sums().add_own(_PER_TIME, **arrays(readable))
+        if request["group"]:
+            words = f"{_PER_TIME}, if a small cell keeps the site's own numbers back"
+            sums.include(Sums().add(words, **arrays(grouped)), "group")
+        return sums
+
+    def _maximum(self, site: Site | None, request: Request) -> Sums:
+        start, found = request["start"], None
+        if site:
+            own = own_objective(site, self.cause, request["centre"], self.model.firth)
+            objective = surrogate(
+                own, request["n_rows"] / site.given.n_rows, start, request["score"], request["information"]
+            )
+            if generalised_inverse(objective(start).information)[1] == request["kept"].sum():
+                found = finite_maximum(objective, start, site.rows(self.cause))
+        # Only Cox regression weighs several sites' maxima.
+        is_weighed = found is not None and self.model.kind == "cox"
+        precision = objective(found).information if found is not None and is_weighed else np.eye(len(start))
+        arrays = Estimate(start if found is None else found, precision).arrays()
+        words = "At a lead site, the maximum of its own likelihood once corrected by the network's derivatives"
+        return Sums().add_own(words, found=found is not None, **arrays)
+
+    def update(self, request: Request, total: Total) -> Request | Result:
+        if request.stage == "start":
+            return self._started(total)
+        if request.stage == "small sites":
+            return self._with_small_sites(request, total)
+        if request.stage == "derivatives":
+            return self._differentiated(request, total)
+        if request.stage == "surrogate":
+            request = self._maximised(request, total)
+        if self.model.shares_hazard:
+            return self._result(request, request["covariance"])
+        return self._with_pooled_errors(request, total)
+
+    def _started(self, total: Total) -> Request:
+        fits = read_local_fits(self.layout, total)
+        pooled = pool(self.layout, fits)
+        small = [site for site, fit in fits.items() if fit.status == Status.SMALL_CELL]
+        values: dict[str, Any] = {
+            "start": pooled.coefficients,
+            "centre": pooled.centre,
+            "kept": pooled.kept,
+            "point": {"coefficients": pooled.coefficients, "covariance": None},
+            "leads": self._leads(fits, pooled),
+            "small": small,
+            "group": None,
+            "not_in_start": pooled.left_out,
+            "tables": {name: vars(table) for name, table in pooled.tables.items()},
+            "census": Census.of(self.layout.marks, total).counts,
+            "n_rows": int(total["n_rows"]),
+            "cases": int(total["cases"]),
+            "times": self._with_times(np.empty(0), total),
+        }
+        fewest = fewest_patients(len(self.layout.names), self.layout.min_cell)
+        may_join = self.setting.masked and len(small) > 1 and total["kept_out"] >= fewest
+        return Request("small sites" if may_join else "derivatives", values)
+
+    def _leads(self, fits: dict[str, LocalFit], pooled: Pooled) -> list[str]:
+        able = [site for site, fit in fits.items() if fit.cases or (self.model.firth and site not in pooled.left_out)]
+        if lead := self.model.lead:
+            if lead not in able:
+                why = pooled.left_out[lead]
+                raise FitError(f'Site "{lead}" cannot lead: it has {why}. Name another site as model.lead.')
+            return [lead]
+        if self.model.kind == "cox":
+            return able
+        return [max(able, key=lambda site: (site not in pooled.left_out, fits[site].n_rows))]
+
+    def _with_times(self, times: Vector, total: Total) -> Vector:
+        if self.model.shares_hazard:
+            times = per_time.distinct(np.concatenate([times, *(own["times"] for own in total.own.values())]))
+            per_time.check_size(self.layout, times)
+        return times
+
+    def _with_small_sites(self, request: Request, total: Total) -> Request:
+        census, cases = Census.of(self.layout.marks, total), int(total["cases"])
+        try:
+            check_cells(self.layout, census, cases, "The group of small sites")
+        except PrivacyError:
+            return request.then("derivatives")
+        return request.then(
+            "derivatives",
+            small=[],
+            group={"census": census.counts, "cases": cases},
+            census={name: counts + request["census"][name] for name, counts in census.counts.items()},
+            n_rows=request["n_rows"] + int(total["n_rows"]),
+            cases=request["cases"] + cases,
+            times=self._with_times(request["times"], total),
+        )
+
+    def _differentiated(self, request: Request, total: Total) -> Request:
+        if self.model.shares_hazard:
+            parts = [*total.own.values(), *([total.part("group").summed] if request["group"] else [])]
+            score, information = per_time.derivatives({name: sum(part[name] for part in parts) for name in parts[0]})
+            self._check_determined(information, request["kept"])
+            return request.then("surrogate", score=score, information=information, times=None)
+        reading = self._baseline(request).read(total, request["point"])
+        score, information = reading.here.score, reading.here.information
+        self._check_determined(information, request["kept"])
+        if self.model.firth:
+            if reading.firth_terms is None and (reading.slope is None or reading.roughness):
+                # Third derivatives are incomplete, so the sites must work out the adjustment themselves.
+                point = request["point"] | {"covariance": generalised_inverse(information)[0]}
+                return request.then("derivatives", point=point)
+            score = score + _adjustment(reading)
+        point = self._towards_pooled(request, reading)[0]
+        return request.then(
+            "surrogate", score=score, information=None if self.model.firth else information, point=point
+        )
+
+    def _check_determined(self, information: Matrix, kept: Array) -> None:
+        if names := [f'"{name}"' for name in np.array(self.layout.names)[~kept & (np.diag(information) > 0)]]:
+            raise FitError(f"No site's own fit gives a starting value for {', '.join(names[:10])}. {_USE_AUTO}")
+        if generalised_inverse(information)[1] < kept.sum():
+            raise FitError(f"The sites' own fits give a starting value that is too far off. {_USE_AUTO}")
+
+    def _maximised(self, request: Request, total: Total) -> Request:
+        found = {
+            site: Estimate.read(own) for site, own in total.own.items() if site in request["leads"] and own["found"]
+        }
+        if not found:
+            raise FitError(
+                f"The surrogate likelihood has no maximum at {', '.join(request['leads'][:10])}, as can happen when "
+                f"events are rare. {_USE_AUTO}"
+            )
+        mean = inverse_variance(list(found.values()))
+        # Each site's surrogate stands for all the data, so their mean is no more precise than one of them.
+        covariance = mean.covariance * len(found)
+        return request.then("errors", estimate=mean.coefficients, covariance=covariance, leads=sorted(found), steps=0)
+
+    def _towards_pooled(self, request: Request, reading: Reading) -> tuple[dict[str, Any], Matrix, bool]:
+        """The extrapolated pooled fit, its covariance, and whether those have settled."""
+        kept = request["kept"]
+        self._check_determined(reading.here.information, kept)
+        reading, block = reading.restricted(kept), np.ix_(kept, kept)
+        penalty = Quadratic(0.0, _adjustment(reading), 0 * reading.here.information) if self.model.firth else None
+        move = Expansion(reading.here, reading.slope, penalty).maximum()
+        bread = generalised_inverse(move.information)[0]
+        coefficients, covariance = request["point"]["coefficients"].copy(), np.zeros((len(kept),) * 2)
+        coefficients[kept] += move.step
+        covariance[block] = bread if reading.middle is None else bread @ reading.middle @ bread
+        length = np.abs(move.step / np.sqrt(np.diag(covariance)[kept])).max()
+        point = {"coefficients": coefficients, "covariance": covariance if self.model.firth else None}
+        return point, covariance, move.arrived and bool(max(length, move.growth) < _SETTLED)
+
+    def _with_pooled_errors(self, request: Request, total: Total) -> Request | Result:
+        reading = self._baseline(request).read(total, request["point"])
+        point, covariance, is_settled = self._towards_pooled(request, reading)
+        if not is_settled:
+            if request["steps"] == _MOST_ERROR_ROUNDS:
+                raise FitError(f"The standard errors did not settle. {_USE_AUTO}")
+            return request.then("errors", point=point, steps=request["steps"] + 1)
+        result = self._result(request, covariance)
+        if request["small"]:
+            return result
+        reported = uncentring(self.layout, self._known(request))[request["kept"]]
+        gaps = reported @ (request["estimate"] - point["coefficients"])
+        distance = float(np.abs(gaps / np.sqrt(np.diag(reported @ covariance @ reported.T))).max())
+        warning = f"The published estimator is {distance:.2f} standard errors from the pooled fit here. {_USE_AUTO}"
+        warnings = [warning] * (distance > _WORTH_A_WARNING) + result.warnings
+        return replace(result, distance_to_pooled=distance, warnings=warnings)
+
+    def _result(self, request: Request, covariance: Matrix) -> Result:
+        left_out = dict.fromkeys(request["small"], REASONS[Status.SMALL_CELL])
+        tables = {name: Listing(**table) for name, table in request["tables"].items()}
+        known, kept = self._known(request), request["kept"]
+        result = described(
+            self.layout, known, request["estimate"], covariance, kept, left_out, tables, request["leads"]
+        )
+        later = {site: why for site, why in request["not_in_start"].items() if site not in left_out}
+        return replace(result, notes=by_reason("Only the starting value leaves out", later))
+
+
+def _adjustment(reading: Reading) -> Vector:
+    """The gradient of the network's Firth penalty."""
+    if reading.firth_terms is not None:
+        return reading.firth_terms[0]
+    assert reading.slope is not None
+    return firth_adjustment(generalised_inverse(reading.here.information)[0], reading.slope)
