@@ -90,7 +90,7 @@ def draw(results: pl.DataFrame, path: Path) -> None:
         bias.axhline(0, color="0.7", linewidth=1)
         bias.boxplot([100 * each["error"] / EFFECT for each in runs], showfliers=False)
         spread.boxplot([each["std_error"] for each in runs], showfliers=False)
-        spread.set_xticks(range(1, len(runs) + 1), METHODS[1:], fontsize=9)
+        spread.set_xticks(range(1, len(runs) + 1), METHODS[1:], fontsize=9, rotation=25)
         bias.set_title(title, fontsize=10)
     panels[0, 0].set_ylabel("Error, % of the true effect")
     panels[1, 0].set_ylabel("Standard error")

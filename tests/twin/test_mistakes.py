@@ -45,6 +45,11 @@ def test_a_file_given_twice(fit, records, tmp_path):
         fit([tmp_path / "trial.csv"] * 2, records)
 
 
+def test_a_trial_without_any_arm(fit, trial, records):
+    with pytest.raises(DataError, match='no patient with an arm in column "arm"'):
+        fit(trial.with_columns(arm=None), records)
+
+
 def test_no_records(fit, trial):
     with pytest.raises(StudyError, match="--external"):
         fit(trial, None)

@@ -108,7 +108,10 @@ def _read_trial(study: Study, source: Source, name: str) -> Patients:
             f"{error}\nIf the arms are not coded 0 and 1, list them in the study, reference first: under [levels], "
             f'{treatment} = ["control", "treated"].'
         ) from None
-    return _patients(study, table, np.nan_to_num(table.columns[treatment], nan=-1).astype(int))
+    arm = np.nan_to_num(table.columns[treatment], nan=-1).astype(int)
+    if not np.any(arm >= 0):
+        raise DataError(f'{raw.name} has no patient with an arm in column "{treatment}". Export the trial again.')
+    return _patients(study, table, arm)
 
 
 def _read_records(study: Study, source: Source, name: str) -> Patients:

@@ -21,8 +21,6 @@ _MOST_PANELS = 6
 
 def headline(result: Result) -> str:
     known = [row for row in result.estimates if row["estimate"] is not None]
-    model = result.study["model"]
-    reference = result.study["levels"].get(model["treatment"], ["0"])[0]
     effects = [
         f"{estimate_text(row, result.is_ratio, label='95% CI ')} for {_arm(result, row)}"
         + (f" where {_stratum(result, row)}" if "by" in row else "")
@@ -30,7 +28,7 @@ def headline(result: Result) -> str:
     ]
     if len(known) > _MOST_IN_HEADLINE:
         effects.append(f"{len(known) - _MOST_IN_HEADLINE} more are below")
-    text = f"Compared with {_named(result, reference)}, the {result.measure.lower()} is {listed(effects)}."
+    text = f"Compared with {_reference(result)}, the {result.measure.lower()} is {listed(effects)}."
     if len(known) > 1:
         return text
     gain = next(row for row in result.tables["gain"].rows if row["against"] == "ANCOVA")
@@ -53,6 +51,10 @@ def _named(result: Result, arm: str) -> str:
     return f"{result.study['model']['treatment']} = {arm}" if arm.isdigit() else arm
 
 
+def _reference(result: Result) -> str:
+    return _named(result, result.study["levels"].get(result.study["model"]["treatment"], ["0"])[0])
+
+
 def _arm(result: Result, row: Row) -> str:
     return _named(result, row["term"][len(result.study["model"]["treatment"]) + 1 : -1] or "1")
 
@@ -67,7 +69,7 @@ def _answers(result: Result, rows: list[Row]) -> Plot:
         Entry(
             row["method"],
             row,
-            heading=", ".join(filter(None, (_arm(result, row), _stratum(result, row)))),
+            heading=", ".join(filter(None, (f"{_arm(result, row)} vs {_reference(result)}", _stratum(result, row)))),
             summary=row["method"] == last_methods[row.get("by")],
         )
         for row in rows
@@ -82,7 +84,7 @@ def _answers(result: Result, rows: list[Row]) -> Plot:
 def _controls(result: Result, rows: list[Row]) -> Plot:
     entries = [
         Entry(
-            row["control"],
+            row["control"].replace("_", " "),
             row | {"estimate": row["shift"]},
             heading=_stratum(result, row),
             series="Shifted" if row["shifted"] else "No clear shift",
@@ -104,7 +106,10 @@ def _controls(result: Result, rows: list[Row]) -> Plot:
 
 def _balance(result: Result, rows: list[Row]) -> Plot:
     points = [
-        (", ".join(filter(None, (row["variable"], _stratum(result, row)))), row["standardised_difference"])
+        (
+            ", ".join(filter(None, (row["variable"].replace("_", " "), _stratum(result, row)))),
+            row["standardised_difference"],
+        )
         for row in rows
         if row["standardised_difference"] is not None
     ]
