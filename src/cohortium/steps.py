@@ -1,6 +1,5 @@
 """The steps of a study between separate machines. Each is also a command, and is safe to repeat."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Collection
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from cohortium.errors import ExchangeError, PrivacyError
 from cohortium.files import write_atomically
-from cohortium.network.exchange import Exchange, open_exchange
+from cohortium.network.exchange import RESULT_FILE, Exchange, open_exchange
 from cohortium.network.keys import PrivateKey
 from cohortium.network.ledger import COORDINATOR, Ledger, ledger_beside
 from cohortium.network.messages import SHORT_HASH, printable
@@ -134,11 +133,13 @@ def ledger(key: Place | None = None, *, settings: Place | None = None) -> str:
     own = load_settings(settings)
     path = Path(own.ledger) if own.ledger else ledger_beside(Path(required(key, own.key, "--key FILE", "key")))
     if not path.exists():
-        return f"There is no ledger at {path}: nothing has been sent with this key from here."
+        return f"There is no ledger at {path}."
+    if not (entries := Ledger(path).everything()):
+        return "Nothing has been sent with this key from here."
     return "\n\n".join(
         f'== {entry.time}: "{printable(entry.name)}", revision {entry.revision} '
         f"({entry.study[:SHORT_HASH]}), {entry.party or 'coordinator'} ==\n{entry.words}"
-        for entry in Ledger(path).everything()
+        for entry in entries
     )
 
 
@@ -209,17 +210,13 @@ def _viewed(state: State) -> State:
 
 
 def _publish_report(result: "Result", exchange: Exchange) -> None:
-    """Another revision's `result.json` is kept under a new name."""
     from tempfile import TemporaryDirectory
 
-    content = result.to_json().encode()
-    if "result.json" in exchange.files and (earlier := exchange.read("result.json")) != content:
-        exchange.write(f"result-earlier-{hashlib.sha256(earlier).hexdigest()[:SHORT_HASH]}.json", earlier)
-    exchange.write("result.json", content)
+    exchange.write(RESULT_FILE, result.to_json().encode())  # First, in case drawing fails.
     with TemporaryDirectory() as folder:
         result.save(folder)
         for file in sorted(Path(folder).rglob("*")):
-            if file.is_file() and file.name != "result.json":
+            if file.is_file() and file.name != RESULT_FILE:
                 exchange.write(file.relative_to(folder).as_posix(), file.read_bytes())
 
 

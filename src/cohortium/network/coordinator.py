@@ -1,5 +1,6 @@
 """The coordinator's step: add a round's answers, then publish the next request or the result."""
 
+import hashlib
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ from cohortium.analyses.whole import WholeStudy
 from cohortium.errors import ExchangeError, FitError, PrivacyError
 from cohortium.network import codec, differences
 from cohortium.network.answers import add_up
-from cohortium.network.exchange import Exchange, NotYet
+from cohortium.network.exchange import RESULT_FILE, Exchange, NotYet
 from cohortium.network.keys import PrivateKey
 from cohortium.network.ledger import CLOSURE, Ledger
 from cohortium.network.messages import CLOSED, REQUEST, RESULT, SHORT_HASH, STOPPED, Header, Message, label_of, sign
@@ -40,6 +41,7 @@ class Coordinator:
                     return state  # The request is out, as after the step before.
                 raise NotYet(state.text)
             message = self._added(survey, answers)
+            self._set_aside_earlier_result()
             self.exchange.publish(message)
             notes = [f"Added the answers of {len(answers.valid)} sites to round {survey.round}.", *answers.notes]
             if message.header.kind == REQUEST:
@@ -64,6 +66,13 @@ class Coordinator:
             label = label_of(name)
             if label and header.study.startswith(label.study) and label.round > max(read):
                 self.exchange.remove(name)
+
+    def _set_aside_earlier_result(self) -> None:
+        """It must be neither lost nor taken for this revision's."""
+        if RESULT_FILE in self.exchange.files:
+            content = self.exchange.read(RESULT_FILE)
+            self.exchange.write(f"result-earlier-{hashlib.sha256(content).hexdigest()[:SHORT_HASH]}.json", content)
+            self.exchange.remove(RESULT_FILE)
 
     def _survey(self) -> Survey:
         """After putting back what the exchange has lost, for rounds that it shows to have been reached."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohortium.analyses.cells import fewest_patients, is_small
-from cohortium.arrays import Vector
+from cohortium.analyses.marks import Marks, Members
 from cohortium.errors import ExchangeError
 from cohortium.network.exchange import Exchange
 from cohortium.network.fingerprint import Fingerprint
@@ -21,9 +21,6 @@ SMALL_DIFFERENCE = "small-difference"
 
 # Round 1 is built to be safe on its own. From round 2 on, every site sums over all its patients at one point.
 FIRST_EXACT_ROUND = 2
-_SAMPLE_ROWS = 4_096
-_SHARE_OF_A_MARK = 0.4  # Any indicator has a value this common, even in a sample.
-_BLOCK_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -101,24 +98,17 @@ def token(design: Design, study: Study, min_cell: int, key: PrivateKey) -> int:
 
 
 def _stands_alone(design: Design, study: Study, min_cell: int) -> bool:
-    """Enough patients, and no small group: in a level, or off the usual value of one or two columns."""
     if design.n_rows < fewest_patients(len(design.terms) + 1, min_cell):
         return design.n_rows == 0
+    census = Members(Marks(study.design_columns, study.coded_levels), design).census
+    if census.small_groups(min_cell).any() or census.small_pairs(min_cell).any():
+        return False
+    # The columns beside the formula's terms: outcomes, groups, and the column that splits the analysis.
     for name, values in design.columns.items():
-        groups = np.bincount(values + 1) if name in study.levels else np.count_nonzero(values != _usual(values)[0])
-        if np.any(is_small(groups, min_cell)):
+        if name in study.levels:
+            groups = np.bincount(values + 1)
+        else:
+            groups = np.array([np.count_nonzero(values), np.count_nonzero(values != 1)])
+        if is_small(groups, min_cell).any():
             return False
-    usual, share = np.array([_usual(values) for values in design.x.T]).reshape(-1, 2).T
-    marks = np.flatnonzero(share > _SHARE_OF_A_MARK)
-    both = np.zeros((len(marks), len(marks)))
-    for start in range(0, design.n_rows, _BLOCK_ROWS):
-        off = (design.x[start : start + _BLOCK_ROWS].T[marks] != usual[marks, None]).astype(np.float32)
-        both += off @ off.T
-    each = np.diag(both)
-    return not is_small(np.array([both, each - both, design.n_rows - each[:, None] - each + both]), min_cell).any()
-
-
-def _usual(values: Vector) -> tuple[float, float]:
-    """The commonest value in a sample of rows, and its share."""
-    distinct, counts = np.unique(values[:: len(values) // _SAMPLE_ROWS + 1], return_counts=True)
-    return distinct[counts.argmax()], counts.max() / counts.sum()
+    return True

@@ -111,6 +111,13 @@ class Site:
         except CohortiumError as error:
             message = f'Site "{self.name}" sent nothing in round {survey.round}. {error}\nTell the coordinator.'
             raise type(error)(message) from None
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            if not question:
+                raise
+            raise ExchangeError(
+                f'Site "{self.name}" sent nothing: the request for round {survey.round} does not fit the approved '
+                f"study ({error!r:.200}). Check that everybody runs the same version of Cohortium."
+            ) from error
         if sums.own and not self.roster.study.model.consents(self.roster.study):
             raise PrivacyError(
                 f'Site "{self.name}" sent nothing: round {survey.round} asks for the site\'s own numbers, which the '

@@ -1,7 +1,7 @@
 """Repeating a step until the study has its result."""
 
-import time
 from collections.abc import Callable
+from time import sleep
 
 from cohortium.network.exchange import NotYet
 from cohortium.network.state import State
@@ -28,5 +28,5 @@ def until_finished(step: Callable[[], State], say: Say) -> State:
         if news != said:
             say(news)
             pause, said = _SHORTEST_PAUSE, news
-        time.sleep(pause)
+        sleep(pause)
         pause = min(pause * _GROWTH, _LONGEST_PAUSE)

@@ -1,0 +1,101 @@
+"""Try to rebuild patients from everything that a coordinator can read.
+
+    python benchmarks/privacy_audit.py [--seed N] [ANALYSIS...]
+
+Each attack must first succeed where its defence is off. Then every analysis meets every trap under the defaults, and
+no patient may be recovered. A new analysis joins by one line in `ANALYSES`.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import privacy_audit_attacks as attacks
+from common import markdown_table
+from privacy_audit_studies import ANALYSES, PUBLISHED_ODAC, Run, Trap, run, traps
+
+
+def attempt(model: dict, trap: Trap, **options) -> Run:
+    with tempfile.TemporaryDirectory() as folder:
+        return run(model, trap, Path(folder), **options)
+
+
+def controls(seed: int) -> bool:
+    """Each also runs against patients who were never in the study, to show that a find is not chance."""
+    by_name, consent = traps(seed), {"consents": ("small-difference",)}
+    strangers = np.random.default_rng([seed, 1]).normal(size=(900, attacks.N_CONTINUOUS))
+    cases = [
+        (attacks.direct, "published ODAC", PUBLISHED_ODAC, "an ordinary network", {"consents": ("per-time-sums",)}),
+        (
+            attacks.neighbouring_times,
+            "published ODAC",
+            PUBLISHED_ODAC,
+            "an ordinary network",
+            {"consents": ("per-time-sums",)},
+        ),
+        (attacks.indicators, "linear, min_cell = 1", ANALYSES["linear"], "one non-carrier", {"min_cell": 1}),
+        (
+            attacks.indicators,
+            "logistic, min_cell = 1",
+            ANALYSES["logistic"],
+            "one patient with neither",
+            {"min_cell": 1},
+        ),
+        (
+            attacks.revisions,
+            "logistic, with consent",
+            ANALYSES["logistic"],
+            "one patient added after the result",
+            consent,
+        ),
+        (
+            attacks.rounds,
+            "linear, with the revisions taken for rounds",
+            ANALYSES["linear"],
+            "a tiny site dropped after the result",
+            consent,
+        ),
+    ]
+    rows = []
+    for attack, what, model, name, options in cases:
+        views, patients = attempt(model, by_name[name], **options).views, by_name[name].covariates
+        if attack is attacks.rounds:
+            views = [attacks.View(views[0].n_terms, [view.rounds[-1] for view in views])]
+        found, by_chance = (len(attacks.recovered(attack, views, each)) for each in (patients, strangers))
+        rows.append([attack.__name__.replace("_", " "), what, name, found, len(patients), by_chance])
+    print(
+        markdown_table(["attack", "defence off", "trap", "recovered", "of", "strangers"], rows), end="\n\n", flush=True
+    )
+    return all(row[3] > 0 and row[5] == 0 for row in rows)
+
+
+def audit(names: list[str], seed: int) -> bool:
+    rows = []
+    for name in names:
+        finished, n_recovered = [], 0
+        for trap_name, trap in traps(seed).items():
+            outcome, found = attempt(ANALYSES[name], trap), set()
+            finished += [trap_name] * outcome.has_result
+            for attack in attacks.ATTACKS:
+                if patients := attacks.recovered(attack, outcome.views, trap.covariates):
+                    print(f"LEAK: {name}; {trap_name}; {attack.__name__}: rows {sorted(patients)}", flush=True)
+                found |= patients
+            n_recovered += len(found)
+        if "an ordinary network" not in finished:
+            raise SystemExit(f"{name} did not finish on an ordinary network, so its audit shows nothing.")
+        rows.append([name, len(finished), len(traps(seed)) - len(finished), n_recovered])
+    print(markdown_table(["analysis", "traps with a result", "traps refused", "patients recovered"], rows))
+    return not any(row[-1] for row in rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("analyses", nargs="*", metavar="ANALYSIS", help=f"of: {'; '.join(ANALYSES)}")
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.analyses) - ANALYSES.keys():
+        parser.error(f"unknown analysis: {', '.join(unknown)}")
+    work = controls(arguments.seed), audit(arguments.analyses or list(ANALYSES), arguments.seed)
+    sys.exit(not all(work))
