@@ -26,12 +26,12 @@ STUDY = {
 }
 
 
-def one_run(seed: int, correlation: float) -> list[dict]:
+def one_run(seed: int, correlation: float, estimators: tuple[str, ...] = ESTIMATORS) -> list[dict]:
     """Fresh hospitals and patients. The truth is the disparity of those patients at those hospitals."""
     rng = np.random.default_rng([seed, round(10 * correlation)])
     cohort = draw_cohort(rng, draw_hospitals(rng, correlation=correlation))
     table, rows = pl.DataFrame(cohort.table), []
-    for estimator in ESTIMATORS:
+    for estimator in estimators:
         result = fit(Study.from_dict(STUDY).with_model(estimator=estimator), table)
         disparity = result.details["disparity"]
         row = disparity["difference"]

@@ -104,7 +104,9 @@ def _variation_table(headcount: Headcount, sd: float, limits: tuple[float, float
         "Variation between hospitals",
         [row | {"median_odds_ratio": math.exp(_MEDIAN_GAP * sd)}],
         "The standard deviation is on the logit scale, beyond what hospital covariates explain. The median odds ratio "
-        "compares the same patient at the worse and the better of two such hospitals drawn at random.",
+        "compares the same patient at the worse and the better of two such hospitals drawn at random."
+        + " The interval is approximate."
+        * bool(limits),
     )
 
 

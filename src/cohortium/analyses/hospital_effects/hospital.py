@@ -75,9 +75,11 @@ class Terms:
         return len(self.names)
 
     def group_coding(self) -> dict[int, float]:
-        """The positions of the terms that hold a patient's group, and their values in the disparity's group."""
+        """The values that the disparity's group has in the terms of its column, by position; none if it interacts."""
         disparity = self.study.disparity
         assert disparity
+        if any(len(column.term) > 1 and Variable(disparity.column) in column.term for column in self.columns):
+            return {}
         code = self.levels.get(disparity.column, BINARY_LEVELS).index(disparity.group)
         return {
             position: code if (level := column.parts[0].index) is None else float(level == code)

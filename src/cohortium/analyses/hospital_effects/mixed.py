@@ -35,7 +35,9 @@ _LAST_DRIFT = 0.03
 _LAST_DISTANCE = 0.05
 _POOLED_DRIFT = 1e-5
 _MAX_STEPS = 30
-_LARGEST_LOGIT = 15.0
+_LARGEST_SD = 10.0
+# Under separation each step multiplies an error by sqrt(e), however little the likelihood has left to gain.
+_SHORT_STEP, _RUNAWAY_GROWTH = 0.25, 0.35
 _LIKELIHOOD_SLACK = 0.01
 
 
@@ -101,34 +103,37 @@ class MixedModel(Analysis[Hospital]):
             sums.include(curve_contribution(hospital, at, point, headcount, radius))
         if elsewhere := request.get("elsewhere"):
             sums.include(disparity_contribution(hospital, at, point, headcount, Elsewhere.from_stored(elsewhere)))
-        if request.get("previous") and self.screen.allows_standard_rates(headcount):
+        if request.get("last") and self.screen.allows_standard_rates(headcount):
             sums.add(ALL_PATIENTS, curve=curve_sums(at.odds_at(point.coefficients[0]), radius))
         return sums
 
     def _after_fit(self, request: Request, total: Total) -> Request | Result:
-        point, previous, steps = Point(**request["point"]), request.get("previous"), request.get("steps", 0) + 1
+        point, last, steps = Point(**request["point"]), request.get("last"), request.get("steps", 0) + 1
         if steps > _MAX_STEPS:
             raise FitError(f"The model did not converge in {_MAX_STEPS} steps. Use fewer terms, or merge rare levels.")
-        if previous and total["log_likelihood"] < request["log_likelihood"] - _LIKELIHOOD_SLACK:
-            halfway = {name: (request["point"][name] + previous[name]) / 2 for name in ("coefficients", "sd")}
+        if last and total["log_likelihood"] < last["log_likelihood"] - _LIKELIHOOD_SLACK:
+            halfway = {name: (request["point"][name] + last["point"][name]) / 2 for name in ("coefficients", "sd")}
             return request.then("fit", point=request["point"] | halfway, steps=steps)
-        known = request["known"] if previous else self._identified(total, point, Headcount(**request["headcount"]))
-        squares, cubes = total["moments"]
-        reach = cubes / np.where(squares > 0, squares, np.inf)
-        step = step_from(point, total, np.asarray(known, bool), reach)
+        known = request["known"] > 0 if last else self._identified(total, point, Headcount(**request["headcount"]))
+        step = step_from(point, total, known)
+        errors = np.sqrt(step.covariance.diagonal()[:-1][known])
         moved = replace(point, coefficients=point.coefficients + step.change[:-1], sd=step.sd)
-        self._check_finite(moved, reach)
         elsewhere = Elsewhere.of(total, point, request["radius"]) if self.study.disparity else None
-        close = step.drift < (_POOLED_DRIFT if self.is_pooled else _LAST_DRIFT) and step.distance < _LAST_DISTANCE
-        if previous and close and (not elsewhere or elsewhere.is_near(Elsewhere.from_stored(request["elsewhere"]))):
-            result = self._result(request, total, moved, step, elsewhere)
-            return Request("standings", {"result": result}) if self.study.model.consents(self.study) else result
+        if last:
+            growth = np.log(errors / last["errors"])
+            self._check_finite(step, last["length"], growth, known)
+            # The last step's effect on the errors, in proportion, is a second opinion on this one's.
+            drift = max(step.drift, np.abs(growth).max() * min(step.length / max(last["length"], 1e-12), 1))
+            close = drift < (_POOLED_DRIFT if self.is_pooled else _LAST_DRIFT) and step.distance < _LAST_DISTANCE
+            if close and (not elsewhere or elsewhere.is_near(Elsewhere.from_stored(request["elsewhere"]))):
+                result = self._result(request, total, moved, step, elsewhere)
+                return Request("standings", {"result": result}) if self.study.model.consents(self.study) else result
+        likelihood = float(total["log_likelihood"])
         return request.then(
             "fit",
             point=vars(replace(moved, sd=step.working_sd)),
-            previous=vars(point),
-            log_likelihood=float(total["log_likelihood"]),
-            known=np.asarray(known, int),
+            last={"point": vars(point), "log_likelihood": likelihood, "errors": errors, "length": step.length},
+            known=known.astype(int),
             steps=steps,
             radius=radius_for(_spread(moved, total)),
             elsewhere=elsewhere and elsewhere.stored(),
@@ -139,17 +144,17 @@ class MixedModel(Analysis[Hospital]):
         self.screen.check_enough_hospitals(headcount, known * point.is_hospitals)
         return known
 
-    def _check_finite(self, point: Point, reach: Array) -> None:
-        sizes = np.abs(point.coefficients * reach)[1:]
-        if sizes.max(initial=0) > _LARGEST_LOGIT:
-            raise FitError(
-                f"The coefficient of {self.terms.names[1 + sizes.argmax()]} grows without limit: it separates the "
-                "patients with an event from the rest. Remove the term, or merge its rare levels."
-            )
-        if point.sd > _LARGEST_LOGIT:
+    def _check_finite(self, step: Step, last_length: float, growth: Array, known: Array) -> None:
+        if step.sd > _LARGEST_SD:
             raise FitError(
                 "The spread between hospitals grows without limit: at nearly every hospital, all patients have the "
                 f'same outcome. Check that "{self.terms.outcome}" describes the patient and not the hospital.'
+            )
+        if step.length < last_length < _SHORT_STEP and growth.max() > _RUNAWAY_GROWTH:
+            names = np.array(self.terms.names)[known][growth > _RUNAWAY_GROWTH]
+            raise FitError(
+                f"The coefficients of {', '.join(names)} grow without limit: they separate patients with an event "
+                "from those without. Remove a term, or merge its rare levels."
             )
 
     def _result(self, request: Request, total: Total, point: Point, step: Step, now: Elsewhere | None) -> Result:
@@ -194,7 +199,7 @@ class MixedModel(Analysis[Hospital]):
 
 
 def _row(site: str, standing: Array | None, model: FittedModel) -> Row:
-    return standing_row(site, standing, model.average @ model.point.coefficients, model.curve)
+    return standing_row(site, standing, float(model.average @ model.point.coefficients), model.curve)
 
 
 def _spread(point: Point, total: Total) -> float:

@@ -31,6 +31,8 @@ class Headcount:
     """1 for each term that varies within no hospital."""
     counts: dict[str, Array]
     """Of the `Census`."""
+    minorities: Array
+    """For each of its groups, the carriers or the rest, whichever are fewer at each hospital."""
 
     @property
     def group_rate(self) -> float:
@@ -56,10 +58,11 @@ class Screen:
         census = members.census
         # Only an interaction singles out a pair of indicators, since no third derivatives are sent.
         sums = census.sums(masked=bool(self.marks.joined.any())).add(
-            "The number of events, in all and with each level or indicator; which levels occur and which terms vary",
+            "The number of events, in all and with each level or indicator; which levels occur or are in the minority",
             events=events,
             events_by_level=members.count_by_group(hospital.design.columns[self.terms.outcome] > 0),
             hospitals=np.append(size, census.sizes) > 0,
+            minorities=np.minimum(census.sizes, size - census.sizes),
             varying=hospital.varies,
         )
         if self.study.disparity:
@@ -86,6 +89,7 @@ class Screen:
             n_reference=n_reference,
             is_hospitals=(total["varying"] == 0).astype(int),
             counts=census.counts,
+            minorities=total["minorities"],
         )
         if headcount.n_hospitals < MIN_SITES_FOR_MASKS:
             raise FitError(
@@ -122,7 +126,16 @@ class Screen:
 
     def _check_cells(self, headcount: Headcount) -> None:
         floor, events = self.min_cell, headcount.events
-        Census(self.marks, headcount.counts).check(self.n_parameters, floor, _NETWORK)
+        census = Census(self.marks, headcount.counts)
+        census.check(self.n_parameters, floor, _NETWORK)
+        # A comparison within hospitals gets nothing from one whose patients are all alike.
+        for index in np.flatnonzero(is_small(headcount.minorities, floor)):
+            group = self.marks.groups[index]
+            if isinstance(group.source, str) or census.is_indicator[group.source]:
+                raise PrivacyError(
+                    f"Nearly every hospital has only patients {group.label}, or none. Fewer than {floor} are the "
+                    "exception, and sums would reveal them. Drop the term, or merge its levels."
+                )
         check_groups({"with an event": events, "without an event": headcount.n_patients - events}, floor, _NETWORK)
         if not (self.study.disparity and floor):
             return

@@ -16,7 +16,7 @@ _RIDGE = 2.0
 _INTERCEPT_RIDGE = 0.01
 _MAX_STEPS = 25
 # The score goes out with the fit, which amounts to one more Newton step, so a rough fit does.
-_SQUARED_ERRORS_LEFT = 1.0
+_SQUARED_ERRORS_LEFT = 0.03
 
 
 def crude_logit(hospital: Hospital) -> float:

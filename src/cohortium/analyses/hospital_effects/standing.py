@@ -34,7 +34,7 @@ class FittedModel:
     def from_stored(cls, stored: dict[str, Any]) -> "FittedModel":
         point = Point(**_with_arrays(stored["point"]))
         curve = stored["curve"] and Curve(**_with_arrays(stored["curve"]))
-        return cls(**_with_arrays(stored) | {"point": point, "curve": curve})
+        return replace(cls(**_with_arrays(stored)), point=point, curve=curve)
 
 
 def _with_arrays(values: dict[str, Any]) -> dict[str, Any]:

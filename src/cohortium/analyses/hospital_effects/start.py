@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from cohortium.analyses.hospital_effects.hospital import Hospital, Terms
 from cohortium.analyses.hospital_effects.point import Point
 from cohortium.analyses.hospital_effects.screen import Headcount

@@ -89,8 +89,8 @@ class Step:
         return self.drift * self.length
 
 
-def step_from(point: Point, total: Total, known: Array, reach: Vector) -> Step:
-    """Only the `known` terms move. `reach` is how far a unit of each coefficient moves the logits that inform it."""
+def step_from(point: Point, total: Total, known: Array) -> Step:
+    """Only the `known` terms move."""
     sd, score, information = point.sd, total["score"], total["information"]
     squared_precision = float(total["squared_precision"])
     fixed = information[:-1, :-1]
@@ -102,7 +102,7 @@ def step_from(point: Point, total: Total, known: Array, reach: Vector) -> Step:
 
     inverse = inverse_of(fixed, known)
     newton = inverse @ score[:-1]
-    newton /= max(1.0, np.abs(newton * reach).max() / _LARGEST_LOGIT_CHANGE)
+    newton /= max(1.0, _logit_change(newton, total, known) / _LARGEST_LOGIT_CHANGE)
     # The information from differences between hospitals goes as exp(-x), which is a third derivative for free.
     between = fixed @ inverse_of(fixed, known & (point.is_hospitals > 0)) @ fixed @ newton
     fall = newton @ (cross - between / 2)
@@ -123,6 +123,17 @@ def step_from(point: Point, total: Total, known: Array, reach: Vector) -> Step:
     direction = np.append(-response * (x_change > profile.lowest), 1)
     covariance = np.outer(direction, direction) / profile.a
     covariance[:-1, :-1] += inverse
-    drift = max(np.abs(change[:-1] * reach).max(), abs(x_change))
+    drift = max(_logit_change(change[:-1], total, known), abs(x_change))
     length = math.sqrt(newton @ fixed @ newton + profile.a * x_change**2)
     return Step(change, covariance, sd_per_x, profile, float(drift), length)
+
+
+def _logit_change(change: Vector, total: Total, known: Array) -> float:
+    """How far a change in the coefficients moves the logits: overall, or those that inform some one term.
+
+    Terms that nearly repeat each other can take large steps that cancel, so the coefficients themselves do not tell.
+    """
+    information, (squares, cubes) = total["information"][:-1, :-1], total["moments"]
+    pull = information @ change
+    along_terms = pull[known] / information.diagonal()[known] * cubes[known] / squares[known]
+    return max(float(np.abs(along_terms).max()), math.sqrt(abs(change @ pull) / squares[0]))

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 MAX_REASSIGNMENTS = 10_000
 BINARY_LEVELS = ("0", "1")
 NAMED_EFFECTS = {
-    "site-results": "The report will name this hospital with its effect and standardised rate. The coordinator, "
-    "the other hospitals and every reader of the report will see them."
+    "site-results": "The report will name this hospital with its effect and standardised rate, which also reflect its "
+    "hospital-level covariates. The coordinator, the other hospitals and every reader of the report will see them."
 }
 OWN_INTERCEPT = {
     "hospital-intercepts": "This hospital's intercept with its variance, its hospital-level covariates and its number "
