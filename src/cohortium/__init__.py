@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cohortium.api import fit as fit
+    from cohortium.attrition import save_flowchart as save_flowchart
     from cohortium.cohorts.extraction import extract as extract
     from cohortium.errors import CohortiumError as CohortiumError
     from cohortium.inference.calibration import calibrate as calibrate
     from cohortium.preflight import check as check
-    from cohortium.report.flowchart import save_flowchart as save_flowchart
     from cohortium.report.view import Result as Result
     from cohortium.steps import combine as combine
     from cohortium.steps import keygen as keygen
@@ -35,7 +35,7 @@ _HOMES = {
     "ledger": "steps",
     "respond": "steps",
     "revise": "steps",
-    "save_flowchart": "report.flowchart",
+    "save_flowchart": "attrition",
     "status": "steps",
 }
 __all__ = list(_HOMES)
