@@ -64,6 +64,12 @@ def test_a_damaged_request_is_written_again_unchanged(in_round_two, damage):
     network.finish()
 
 
+def test_a_damaged_copy_of_a_request_does_not_hold_up_the_sound_one(in_round_two):
+    path = in_round_two.request()
+    path.with_name(f"{path.stem} (1).request").write_bytes(path.read_bytes()[:99])
+    assert in_round_two.respond("boston").round == 2
+
+
 def test_a_lost_request_and_lost_old_answers(in_round_two):
     network = in_round_two
     network.respond("boston")

@@ -6,6 +6,7 @@ import hmac
 import os
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature, InvalidTag
@@ -38,12 +39,13 @@ class PublicKey:
         both = self.signing + self.agreement
         return _PUBLIC_PREFIX + base64.b32encode(both + hashlib.sha256(both).digest()[:6]).decode().lower()
 
-    @classmethod
-    def parse(cls, text: str) -> "PublicKey":
+    @staticmethod
+    @lru_cache(maxsize=2048)
+    def parse(text: str) -> "PublicKey":
         """Raises ValueError."""
         text = text.strip().lower()
         both = base64.b32decode(text.removeprefix(_PUBLIC_PREFIX), casefold=True)
-        key = cls(both[:32], both[32:64])
+        key = PublicKey(both[:32], both[32:64])
         if len(both) != 70 or str(key) != text:
             raise ValueError("not a public key")
         return key
@@ -122,7 +124,10 @@ def load_key(path: Path) -> PrivateKey:
     if seed is None:
         raise ExchangeError(f"{path} is not a private key in format 1. Give the file that `cohortium keygen` wrote.")
     if os.name == "posix" and path.stat().st_mode & 0o077:
-        raise ExchangeError(f"Other users of this machine have access to the key {path}. Run: chmod 600 {path}")
+        raise ExchangeError(
+            f"Other users of this machine have access to the key {path}. Run `chmod 600 {path}` or, if that disk "
+            "keeps no permissions, move the key and its ledger to your home folder."
+        )
     return PrivateKey(seed)
 
 

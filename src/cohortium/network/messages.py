@@ -112,4 +112,4 @@ def label_of(file_name: str) -> Label | None:
 
 def printable(text: str) -> str:
     """Another party's text must not steer the terminal, or forge a line of a review."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
+    return text if text.isprintable() else "".join(letter if letter.isprintable() else "?" for letter in text)

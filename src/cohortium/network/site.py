@@ -45,9 +45,7 @@ class Site:
         self.prepared = self.analysis.prepare(design)
 
     def step(self, approve: Approve) -> State:
-        survey = Survey(self.roster, self.exchange)
-        if ending := survey.ending():
-            raise ExchangeError(f'Site "{self.name}" sent nothing. {ending}')
+        survey = self._survey()
         entries = self.ledger.entries(self.roster.study.name)
         self._check_data(
             survey.data_tags().get(self.name),
@@ -57,12 +55,11 @@ class Site:
             return replace(state_of(survey), own=self.analysis.own_view(self.prepared, result))
         if faults := survey.faults or survey.stray_requests():
             raise NotYet("\n".join([f'Site "{self.name}" sent nothing.', *faults]))
-        self._check_not_late(survey)
         file_name = answer_name(self.roster.hash, survey.round, self.name)
         answer = self.ledger.message(self.roster.hash, survey.round)
         if not (answer and self.exchange.holds(answer)):
             answer = self._approved(survey, differences.earlier_versions(entries, self.roster), answer, approve)
-            self._check_not_closed()
+            self._survey()  # A review may lie on the screen for days.
             self.exchange.publish(answer)
         self._check_request(answer, survey)
         return State(
@@ -157,12 +154,16 @@ class Site:
                 "never answers a round in two ways. Ask the coordinator for the first request, or a new revision."
             )
 
-    def _check_not_closed(self) -> None:
-        """A review may lie on the screen for days."""
-        if ending := Survey(self.roster, self.exchange).ending():
+    def _survey(self) -> Survey:
+        """Of a revision that is still open, or has its result."""
+        survey = Survey(self.roster, self.exchange)
+        if ending := survey.ending():
             raise ExchangeError(f'Site "{self.name}" sent nothing. {ending}')
+        if not survey.outcome:
+            self._check_not_late()
+        return survey
 
-    def _check_not_late(self, survey: Survey) -> None:
+    def _check_not_late(self) -> None:
         """For a coordinator who did not close this revision. One site with a later one may have the wrong copy."""
         study, ahead = self.roster.study, set()
         for name in self.exchange.files:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from cohortium.analyses.result import Result, Row
+from cohortium.network.messages import printable
 from cohortium.network.survey import Answers, Survey
 
 
@@ -25,7 +26,7 @@ class State:
 
 def state_of(survey: Survey) -> State:
     study, sites = survey.roster.study, list(survey.roster.sites)
-    title = f'Study "{study.name}", revision {study.revision}'
+    title = f'Study "{printable(study.name)}", revision {study.revision}'
     if result := survey.result():
         text = f"{title}: finished after round {survey.round}. result.json is in {survey.exchange.location}."
         return State(survey.round, text, sites, result=result)
@@ -48,10 +49,12 @@ def open_round(survey: Survey, answers: Answers) -> State:
         *survey.stray_requests(),
         *answers.notes,
     ]
+    if not survey.exchange.files:
+        lines.append("The exchange is empty, or does not exist. If you expected answers, check its address.")
     if not waiting:
         lines.append("Next: the coordinator runs `cohortium combine`.")
     else:
         lines.append("Next: each missing site runs `cohortium respond`, then the coordinator runs `cohortium combine`.")
     if waiting and answered:
         lines.append("To go on without a site, the coordinator runs `cohortium revise STUDY --drop SITE`.")
-    return State(survey.round, "\n".join(lines), answered, waiting)
+    return State(survey.round, "\n".join(map(printable, lines)), answered, waiting)

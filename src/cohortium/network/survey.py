@@ -1,14 +1,16 @@
 """Where a study stands, from the files in the exchange. Anyone can work this out: it takes no private key."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
 from cohortium.analyses.protocol import Request
 from cohortium.analyses.result import Result
+from cohortium.analyses.whole import MAX_ROUNDS
 from cohortium.errors import ExchangeError
 from cohortium.network import codec
-from cohortium.network.exchange import Exchange
+from cohortium.network.exchange import Exchange, NotYet
 from cohortium.network.messages import (
     ANSWER,
     CLOSED,
@@ -17,6 +19,7 @@ from cohortium.network.messages import (
     SHORT_HASH,
     STOPPED,
     Header,
+    Label,
     Message,
     Unreadable,
     answer_name,
@@ -41,7 +44,7 @@ class Question:
 class Answers:
     valid: dict[str, Message] = field(default_factory=dict)
     faults: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """For a site without a valid answer, what is wrong with the files that it did send."""
+    """By site, what is wrong with the files that it did send."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -52,8 +55,7 @@ class Survey:
         self.requests: dict[int, Message] = {}
         self.outcome: Message | None = None
         self.is_closed = False
-        self.faults: list[str] = []
-        """Of the coordinator's files that claim to be for this study."""
+        self._faults: dict[str, str] = {}
         self.foreign: dict[str, Header] = {}
         """The coordinator's files for other studies and revisions, by file name."""
         exchange.refresh()
@@ -67,6 +69,16 @@ class Survey:
         return self.outcome.header.round if self.outcome else max(self.requests, default=1)
 
     @property
+    def faults(self) -> list[str]:
+        """Of the coordinator's files that claim to be for this study, unless a sound one has overtaken them."""
+
+        def is_overtaken(name: str) -> bool:
+            round = re.search(r"round-([0-9]{1,3})\b", name.lower())
+            return bool(self.outcome or (round and int(round[1]) <= max(self.requests, default=0)))
+
+        return [fault for name, fault in self._faults.items() if not is_overtaken(name)]
+
+    @property
     def request_hash(self) -> str:
         return self.requests[self.round].hash if self.requests else self.roster.hash
 
@@ -76,7 +88,7 @@ class Survey:
             return None
         match _decoded(self.requests[self.round]):
             case [Request() as request, list(sent), dict(data)] if (
-                isinstance(request.values, dict) and request.get("round") == self.round
+                isinstance(request.values, dict) and request.get("round") == self.round <= MAX_ROUNDS
             ):
                 return Question(request, sent, data)
         raise _malformed(self.requests[self.round])
@@ -123,11 +135,11 @@ class Survey:
 
     def answers(self) -> Answers:
         """A file counts for what its signed header says, so one that mail has renamed is still found."""
-        found, tags = Answers(), self.data_tags()
+        found, tags, conflicts = Answers(), self.data_tags(), set()
         expected = {answer_name(self.roster.hash, self.round, site) for site in self.roster.sites}
         for name in sorted(self.exchange.files, key=lambda name: name not in expected):
             label = label_of(name)
-            if ".answer" not in name.lower() or (name not in expected and label and self._is_past(name, found)):
+            if ".answer" not in name.lower() or (name not in expected and label and self._is_past(label, found)):
                 continue
             site = label.site if label else None
             try:
@@ -135,20 +147,20 @@ class Survey:
                 site = site or message.header.site
                 self._accept(name, message, tags, found)
             except Unreadable as error:
-                self._reject(name, site, f"{error}. It can run `respond` again to send the same answer anew", found)
-            except _Misfit as error:
-                self._reject(name, site, str(error), found)
-        for site in found.faults.keys() & found.valid.keys():
-            if _CONFLICT in "".join(found.faults[site]):
-                del found.valid[site]
-            else:
-                del found.faults[site]
+                self._reject(name, site, str(error), "It can run `respond` again to send the same answer anew", found)
+            except _Conflict:
+                conflicts.add(site := message.header.site)
+                found.faults[site].append(
+                    f'Site "{site}": {name} is a second answer to this round, from different data, so neither is '
+                    "added. Changed data needs `cohortium revise`."
+                )
+            except _Misfit as misfit:
+                self._reject(name, site, misfit.fault, misfit.remedy, found)
+        found.valid = {site: message for site, message in found.valid.items() if site not in conflicts}
         return found
 
-    def _is_past(self, name: str, found: Answers) -> bool:
+    def _is_past(self, label: Label, found: Answers) -> bool:
         """Another study's or revision's file is read only to learn why its site has not answered."""
-        label = label_of(name)
-        assert label
         if self.roster.hash.startswith(label.study):
             return label.round != self.round
         return label.site in found.valid or label.site in found.faults or label.site not in self.roster.sites
@@ -157,33 +169,33 @@ class Survey:
         header, site = message.header, message.header.site
         again = "It should run `respond` again"
         if header.kind != ANSWER:
-            raise _Misfit(f"is not an answer. {again}")
+            raise _Misfit("is not an answer", again)
         if site not in self.roster.sites:
-            raise _Misfit(f"is from {quoted(site)}, which is not listed under [sites]. Remove the file")
-        if header.signer != str(self.roster.sites[site]):
-            raise _Misfit(f"is signed with a wrong key, not the one under [sites]. {again}, with the listed key")
-        if header.study != self.roster.hash:
-            raise _Misfit(f"answers {self.roster.difference(header)}. {again}, with the coordinator's study file")
+            raise _Misfit(f"is from {quoted(site)}, which is not listed under [sites]", again)
+        if header.name == self.roster.study.name and header.signer != str(self.roster.sites[site]):
+            raise _Misfit("is signed with a wrong key, not the one under [sites]", f"{again}, with the listed key")
+        if (header.name, header.study) != (self.roster.study.name, self.roster.hash):
+            raise _Misfit(f"answers {self.roster.difference(header)}", f"{again}, with the coordinator's study file")
         if header.round != self.round:
-            raise _Misfit(f"answers round {header.round}, not round {self.round}. {again}")
+            raise _Misfit(f"answers round {header.round}, not round {self.round}", again)
         if header.request != self.request_hash:
-            raise _Misfit(f"answers another request than this round's. {again}, with the coordinator's request")
+            raise _Misfit("answers another request than this round's", f"{again}, with the coordinator's request")
         if header.data != tags.get(site, header.data):
-            raise _Misfit("rests on data that changed after round 1. Changed data needs `cohortium revise`")
+            raise _Misfit("rests on data that changed after round 1", "Changed data needs `cohortium revise`")
         first = found.valid.setdefault(site, message)
         if first.header.data != header.data:
-            raise _Misfit(f"{_CONFLICT}. Never add either: changed data needs `cohortium revise`")
+            raise _Conflict
         label = label_of(name)
         if label and label.site != site and label.site in self.roster.sites:
-            raise _Misfit(f'is a duplicate of the answer of site "{site}". {again}')
+            raise _Misfit(f'is a duplicate of the answer of site "{site}"', again)
         if first is not message:
             found.notes.append(f'{name} is a duplicate of the answer of site "{site}", which counts once. Remove it.')
 
-    def _reject(self, name: str, site: str | None, fault: str, found: Answers) -> None:
-        if site in self.roster.sites and (site not in found.valid or _CONFLICT in fault):
-            found.faults[site].append(f'Site "{site}": {name} {fault}.')
+    def _reject(self, name: str, site: str | None, fault: str, remedy: str, found: Answers) -> None:
+        if site in self.roster.sites and site not in found.valid:
+            found.faults[site].append(f'Site "{site}": {name} {fault}. {remedy}.')
         else:
-            found.notes.append(f"Not used: {name} {fault.partition('. ')[0]}. Remove it.")
+            found.notes.append(f"Not used: {name} {fault}. Remove it.")
 
     def _take_in(self, name: str) -> None:
         study = self.roster.study
@@ -193,7 +205,7 @@ class Survey:
             message = self.exchange.message(name)
         except Unreadable as error:
             if is_ours:
-                self.faults.append(f"The coordinator's {name} {error}. {again}")
+                self._faults[name] = f"The coordinator's {name} {error}. {again}"
             return
         header = message.header
         is_signed = header.signer == str(self.roster.coordinator) and header.kind in (REQUEST, RESULT, STOPPED, CLOSED)
@@ -203,21 +215,29 @@ class Survey:
             self.foreign[name] = header
             if is_ours:
                 purpose = self.roster.difference(header)
-                self.faults.append(f"{name} does not belong to the approved study: it is for {purpose}. {again}")
+                self._faults[name] = f"{name} does not belong to the approved study: it is for {purpose}. {again}"
         elif not is_signed:
-            self.faults.append(f"{name} is not signed with the coordinator's key in {self.roster.source}. {again}")
+            self._faults[name] = f"{name} is not signed with the coordinator's key in {self.roster.source}. {again}"
         elif header.kind == REQUEST:
             if self.requests.setdefault(header.round, message) != message:
-                self.faults.append(f"There are two different requests for round {header.round}. Remove {name}.")
+                raise NotYet(
+                    f"{self.exchange.location} holds two different requests for round {header.round}, and a round is "
+                    f"never answered in two ways. Ask the coordinator whether {name} or the other must be removed."
+                )
         elif header.kind != CLOSED:
             self.outcome = message
 
 
-_CONFLICT = "is a second answer to this round, from different data"
-
-
+@dataclass
 class _Misfit(Exception):
     """An intact message that is not an answer to the open round."""
+
+    fault: str
+    remedy: str
+
+
+class _Conflict(Exception):
+    """A site has answered one round from two tables."""
 
 
 def closed_text(name: str, revision: int) -> str:
