@@ -101,6 +101,8 @@ class Fit(Analysis[Site]):
             raise self._infinite(kept, inflation)
         if self._is_near(request, judge, move, verdict):
             return self._finish(request, total, judge, move, verdict)
+        if self._decrement(judge) < self.layout.options.enough:
+            return self._finish(request, total, judge, move, replace(verdict, distance=math.inf))
         there, back = (self.baseline.after(point, total, kept, move, share) for share in (verdict.trusted_share, 0))
         best = {"value": judge.expansion.value, "coefficients": back["coefficients"]}
         return request.then("step", point=there, best=best, inflation=inflation, steps=request["steps"] + 1)
@@ -136,7 +138,10 @@ class Fit(Analysis[Site]):
 
     def _has_settled(self, judge: Judge) -> bool:
         """Whether the likelihood has no more to gain, though some coefficient may still be running off."""
-        return judge.expansion.newton_step() @ judge.reading.here.score < max(self.layout.tolerance**2, 1e-7)
+        return self._decrement(judge) < max(self.layout.tolerance**2, 1e-7)
+
+    def _decrement(self, judge: Judge) -> float:
+        return abs(float(judge.expansion.newton_step() @ judge.reading.here.score))
 
     def _is_near(self, request: Request, judge: Judge, move: Move, verdict: Verdict) -> bool:
         if self.model.uses_sandwich and judge.reading.middle is None:
@@ -168,12 +173,15 @@ class Fit(Analysis[Site]):
         cases = self.known.census.n_patients if self.model.kind == "linear" else self.known.cases[self.cause]
         tables = diagnostic_tables(layout, total, kept, cases, dispersion) if layout.options.extras else {}
         is_settled = math.isfinite(verdict.distance) and verdict.shift <= 0.7
+        if not is_settled:
+            bread, middle = judge.covariance, judge.reading.middle
+            covariance = bread if middle is None else bread @ middle @ bread
         result = answer(
             layout,
             self.known,
             self.cause,
             (point["coefficients"] + among_all(move.step, kept)) * kept,
-            among_all(covariance if is_settled else judge.covariance, kept),
+            among_all(covariance, kept),
             request["left_out"],
             df,
         )
@@ -182,6 +190,9 @@ class Fit(Analysis[Site]):
         )
         if df:
             result = replace(result, details=result.details | {"residual_sd": math.sqrt(dispersion), "residual_df": df})
+        if layout.options.forgiving:
+            for row, step in zip(np.array(result.estimates)[kept], move.step, strict=True):
+                row["step"] = abs(float(step)) / row["std_error"]
         if not is_settled:
             running = np.abs(among_all(move.step, kept)[layout.first_slope :] * self.known.reach) > 0.3
             for row in np.array(result.estimates[layout.first_slope :])[running]:
