@@ -105,7 +105,7 @@ TEXTS = {
     "separator ends each row": CSV.replace("\n", ",\n").replace(",\n", "\n", 1),
     "separator ends the header": CSV.replace("\n", ",\n", 1),
     "spaces": CSV.replace(",", " , "),
-    "spaces before quotes": FRAME.write_csv(quote_style="always").replace(",", ", ").replace("p1", "p,1"),
+    "spaces before quotes": FRAME.write_csv(quote_style="always").replace(",", ", "),
     "header in other words": CSV.replace("site,follow_up,event", " SITE,Follow-up\u00a0,Event "),
     "levels in another case": CSV.replace("très élevé", " TRÈS  ÉLEVÉ").replace("None", "none"),
     "site in another case": CSV.replace("p5,Genève", "p5,GENÈVE. "),
@@ -270,6 +270,17 @@ def test_excel_mistakes(workbook, monkeypatch):
     assert "no visible sheet" in refusal(workbook(empty=[]))
     monkeypatch.setattr(read_excel, "MAX_UNPACKED_BYTES", 100)
     assert "unpacks to over" in refusal(workbook(data=table))
+
+
+def test_a_stray_cell_in_the_far_corner(workbook):
+    path = workbook(data=[HEADER, *ROWS])
+    book = openpyxl.load_workbook(path)
+    book.active["XFD1048576"].number_format = "0.00"
+    book.save(path)
+    assert checked(path).n_rows == len(ROWS)
+    book.active["XFD1048576"] = 1
+    book.save(path)
+    assert "Delete stray cells" in refusal(path)
 
 
 def test_an_archive_is_not_a_workbook(tmp_path):

@@ -1,7 +1,10 @@
 """Excel and OpenDocument workbooks."""
 
+import fnmatch
+import re
 import zipfile
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,20 +26,52 @@ from cohortium.tables.read_layout import (
 from cohortium.tables.spelling import listed
 
 MAX_UNPACKED_BYTES = 4_000_000_000
+MAX_CELLS = 200_000_000
+
+_DECLARED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})([0-9]{1,7})"')
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,7})"[^<]*<(?:v|is|f)\b')
 
 
 def read_excel(path: Path, wanted: Sequence[Column]) -> RawTable:
     try:
         if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-                    raise DataError(f"{path} unpacks to over {MAX_UNPACKED_BYTES:,} bytes. Save the table as CSV.")
+            _check_size(path)
         return _read(fastexcel.read_excel(path.read_bytes()), wanted, str(path))
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, NotImplementedError, pl.exceptions.PanicException):
+    except (
+        fastexcel.FastExcelError,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        RuntimeError,
+        pl.exceptions.PanicException,
+    ):
         raise DataError(
             f"{path} cannot be read as a workbook. If it is an archive, unpack it; if it has a password, "
             "save a copy without one."
         ) from None
+
+
+def _check_size(path: Path) -> None:
+    """fastexcel sets aside memory for every cell up to the farthest value, and ends the process if there is none."""
+    with zipfile.ZipFile(path) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise DataError(f"{path} unpacks to over {MAX_UNPACKED_BYTES:,} bytes. Save the table as CSV.")
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            with archive.open(name) as sheet:
+                # The declared range also takes in cells that are only formatted.
+                is_suspect = _area(_DECLARED_CORNER.finditer(sheet.read(4096))) > MAX_CELLS
+            if is_suspect and _area(_FILLED_CELL.finditer(archive.read(name))) > MAX_CELLS:
+                raise DataError(
+                    f"{path} has a sheet that spans over {MAX_CELLS:,} cells. Delete stray cells far from the table "
+                    "(Ctrl+End goes to the last), or save the table as CSV."
+                )
+
+
+def _area(cells: Iterable[re.Match[bytes]]) -> int:
+    letters, height = b"", 0
+    for cell in cells:
+        letters, height = max(letters, cell[1].rjust(3, b"@")), max(height, int(cell[2]))
+    return height * sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _read(book: Any, wanted: Sequence[Column], name: str) -> RawTable:

@@ -195,6 +195,8 @@ def _count_regular_rows(data: Bytes, layout: _Layout) -> int | None:
     tail = data[max(layout.start, len(data) - _CHUNK) :]
     end = len(data) - len(tail) + len(tail.rstrip(b"\r\n"))
     skeleton = b"".join(chunk.translate(None, others) for chunk in _chunks(data, layout.start, end))
+    if b'"' in skeleton and data.find(separator + b' "', layout.start) >= 0:
+        return None  # After a space, polars takes a quotation mark for text.
     skeleton = skeleton.replace(b'""', b"").replace(b"\r\n", b"\n") + b"\n"
     if b'"' in skeleton:
         edges = re.escape(separator) + b'"\r\n'
