@@ -1,6 +1,6 @@
 """Try to rebuild patients from everything that a coordinator can read.
 
-    python benchmarks/privacy_audit.py [--seed N] [ANALYSIS...]
+    python benchmarks/privacy_audit.py [--seed N] [--trap TRAP] [ANALYSIS...]
 
 Each attack must first succeed where its defence is off. Then every analysis meets every trap under the defaults, and
 no patient may be recovered. A new analysis joins by one line in `ANALYSES`.
@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import privacy_audit_attacks as attacks
 from common import markdown_table
-from privacy_audit_studies import ANALYSES, PUBLISHED_ODAC, Run, Trap, run, traps
+from privacy_audit_studies import ANALYSES, ORDINARY, PUBLISHED_ODAC, Run, Trap, run, traps
 
 
 def attempt(model: dict, trap: Trap, **options) -> Run:
@@ -27,12 +27,12 @@ def controls(seed: int) -> bool:
     by_name, consent = traps(seed), {"consents": ("small-difference",)}
     strangers = np.random.default_rng([seed, 1]).normal(size=(900, attacks.N_CONTINUOUS))
     cases = [
-        (attacks.direct, "published ODAC", PUBLISHED_ODAC, "an ordinary network", {"consents": ("per-time-sums",)}),
+        (attacks.direct, "published ODAC", PUBLISHED_ODAC, ORDINARY, {"consents": ("per-time-sums",)}),
         (
             attacks.neighbouring_times,
             "published ODAC",
             PUBLISHED_ODAC,
-            "an ordinary network",
+            ORDINARY,
             {"consents": ("per-time-sums",)},
         ),
         (attacks.indicators, "linear, min_cell = 1", ANALYSES["linear"], "one non-carrier", {"min_cell": 1}),
@@ -71,11 +71,11 @@ def controls(seed: int) -> bool:
     return all(row[3] > 0 and row[5] == 0 for row in rows)
 
 
-def audit(names: list[str], seed: int) -> bool:
+def audit(names: list[str], chosen: dict[str, Trap]) -> bool:
     rows = []
     for name in names:
         finished, n_recovered = [], 0
-        for trap_name, trap in traps(seed).items():
+        for trap_name, trap in chosen.items():
             outcome, found = attempt(ANALYSES[name], trap), set()
             finished += [trap_name] * outcome.has_result
             for attack in attacks.ATTACKS:
@@ -83,9 +83,9 @@ def audit(names: list[str], seed: int) -> bool:
                     print(f"LEAK: {name}; {trap_name}; {attack.__name__}: rows {sorted(patients)}", flush=True)
                 found |= patients
             n_recovered += len(found)
-        if "an ordinary network" not in finished:
+        if ORDINARY in chosen and ORDINARY not in finished:
             raise SystemExit(f"{name} did not finish on an ordinary network, so its audit shows nothing.")
-        rows.append([name, len(finished), len(traps(seed)) - len(finished), n_recovered])
+        rows.append([name, len(finished), len(chosen) - len(finished), n_recovered])
     print(markdown_table(["analysis", "traps with a result", "traps refused", "patients recovered"], rows))
     return not any(row[-1] for row in rows)
 
@@ -94,8 +94,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("analyses", nargs="*", metavar="ANALYSIS", help=f"of: {'; '.join(ANALYSES)}")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--trap", choices=list(traps(1)), help="only this one, and no controls")
     arguments = parser.parse_args()
     if unknown := set(arguments.analyses) - ANALYSES.keys():
         parser.error(f"unknown analysis: {', '.join(unknown)}")
-    work = controls(arguments.seed), audit(arguments.analyses or list(ANALYSES), arguments.seed)
-    sys.exit(not all(work))
+    chosen = {name: trap for name, trap in traps(arguments.seed).items() if arguments.trap in (None, name)}
+    attacks_work = bool(arguments.trap) or controls(arguments.seed)
+    sys.exit(not (audit(arguments.analyses or list(ANALYSES), chosen) and attacks_work))

@@ -16,8 +16,8 @@ from scipy.stats import beta
 
 from cohortium.likelihoods.moments import unpacked
 
-N_CONTINUOUS = 12
-_WIDEST_ANGLE = 0.15  # in radians: each covariate to about 0.15 standard deviations
+N_CONTINUOUS = 20  # The more there are, the rougher a match that still cannot be chance.
+_WIDEST_ANGLE = 0.3  # in radians: each covariate to about 0.3 standard deviations
 _CHANCE_HITS = 1e-4  # expected, over all sets of one size that an attack proposes
 _MOST_VECTORS = 8
 

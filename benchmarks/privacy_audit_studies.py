@@ -24,6 +24,7 @@ CONTINUOUS = [f"x{index}" for index in range(N_CONTINUOUS)]
 TERMS = " + ".join(["a", "b", "ward", *CONTINUOUS])
 CONTROLS = [f"control{index}" for index in range(6)]
 SIZE = 300
+ORDINARY = "an ordinary network"
 
 _SHARED = {"baseline": "shared"}
 ANALYSES = {
@@ -106,7 +107,7 @@ def traps(seed: int) -> dict[str, Trap]:
     small_sites = {f"t{index}": patients(rng, 3).with_columns(a=1) for index in range(3)}
     grown = usual | {"s1": pl.concat([usual["s1"], one])}
     return {
-        "an ordinary network": Trap([usual]),
+        ORDINARY: Trap([usual]),
         "a site with one patient": Trap([usual | {"tiny": one}]),
         "one carrier": Trap([lone(usual, a=(1, 0))]),
         "one non-carrier": Trap([lone(usual, a=(0, 1))]),
@@ -114,6 +115,9 @@ def traps(seed: int) -> dict[str, Trap]:
             [lone(usual, ward=("east", pl.col("ward").replace("east", "west")))]
         ),
         "one carrier outside the small sites": Trap([lone(usual, a=(1, 0)) | small_sites]),
+        "one carrier outside a site without events": Trap(
+            [lone(usual, a=(1, 0)) | {"s4": patients(rng).with_columns(event=0, cause=0)}]
+        ),
         "one patient with both indicators": Trap([lone(usual, **both)]),
         "one patient with neither": Trap([lone(usual, b=(0, pl.max_horizontal(b, 1 - a)), a=(0, a))]),
         "one event": Trap([lone(usual, event=(1, 0), cause=(1, 0))]),
