@@ -17,13 +17,13 @@
     if (parseFloat(getComputedStyle(parent).fontSize) * scale < leastPixels) faults.push(`too small: ${text}`);
     const range = document.createRange();
     range.selectNodeContents(node);
-    const room = parent.closest("td, th")?.getBoundingClientRect() ?? edge;
+    const room = parent.closest("td, th, nav")?.getBoundingClientRect() ?? edge;
     for (const line of range.getClientRects()) {
       // A line's box is taller than its letters.
       const slack = 0.15 * Math.min(line.height, line.width);
       const box = { node, text, left: line.left + 0.5, right: line.right - 0.5, top: line.top + slack, bottom: line.bottom - slack };
       if (line.width < 1) continue;
-      if ([room, edge].some((r) => box.left < r.left || box.right > r.right || box.top < r.top || box.bottom > r.bottom)) {
+      if ((parent.closest("nav") ? [room] : [room, edge]).some((r) => box.left < r.left || box.right > r.right || box.top < r.top || box.bottom > r.bottom)) {
         faults.push(`cut off: ${text}`);
       }
       boxes.push(box);

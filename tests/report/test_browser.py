@@ -45,7 +45,10 @@ def test_the_page_is_one_quiet_offline_file(browser, folder_of, name, tmp_path):
             page.on(kind, lambda event: events.append(event))
         page.goto(alone.as_uri())
         assert events == [alone.as_uri()]
-        assert page.locator("script, [onerror], [href]:not([href^='data:']), img:not([src^='data:'])").count() == 0
+        assert (
+            page.locator("script, [onerror], [href]:not([href^='data:'], [href^='#']), img:not([src^='data:'])").count()
+            == 0
+        )
         assert page.locator("#answer img[alt]").first.evaluate("image => image.naturalWidth") > 0
 
 
@@ -85,7 +88,7 @@ def test_the_page_leads_with_the_answer_and_its_figure(tab, folder_of):
     assert tab.locator(".headline").bounding_box()["y"] < figure["y"] < figure["y"] + figure["height"] < 900
     expected = {
         "answer": ["0.50 (0.34 to 0.74)", "Few events for so many terms."],
-        "cohort": ["14 rows (1.2%)", "age 3, sex 12", "700 (58.3)", "<5"],
+        "cohort": ["14 rows (1.2%)", "age 3, sex 12", "700 (58.3%)", "71.2 (5.31)", "<5"],
         "diagnostics": ["Tests of proportional hazards", "Hazard ratios by site"],
         "accuracy": ["0.004 standard errors", "Meta-analysis, 0.4 standard errors"],
         "sent": ["masks", "Round 2", "The score and information"],

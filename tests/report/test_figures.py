@@ -8,12 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib import pyplot
+from matplotlib.text import Text
 from report import made_up
 
 from cohortium.inference.intervals import wald
 from cohortium.report import render, style
 from cohortium.report.figures import plots
 from cohortium.report.forest import MOST_ENTRIES
+from cohortium.report.label import Label
 from cohortium.report.text import fit_text, text_width
 
 
@@ -29,7 +31,7 @@ def points(figure, marker):
 
 
 def texts(figure):
-    return [text.get_text() for text in figure.texts]
+    return [text.get_text() for text in figure.findobj(Text)]
 
 
 def test_a_forest_puts_ratios_on_a_log_axis_beside_their_labels():
@@ -40,9 +42,9 @@ def test_a_forest_puts_ratios_on_a_log_axis_beside_their_labels():
     assert ticks["1"] == 0
     assert points(figure, "s")[1:, 0] == pytest.approx([ticks["0.5"], ticks["2"]])
     assert ticks["0.5"] == pytest.approx(-ticks["2"])
-    heights = {text.get_text(): text.get_position()[1] * figure.bbox.height for text in figure.texts}
+    heights = {text.get_text(): text.get_position()[1] * figure.bbox.height for text in figure.findobj(Label)}
     height = axes.transData.transform(points(figure, "s")[1])[1]
-    assert heights["sex (M vs F)"] == pytest.approx(height) == heights["0.50 (0.34 to 0.74)"]
+    assert heights["sex (M vs F)"] == heights["0.50 (0.34 to 0.74)"] == pytest.approx(height, abs=figure.dpi * 0.05)
     ends = points(figure, "None")[:, 0]
     assert {row[end] for row in made_up.small().estimates for end in ("conf_low", "conf_high")} <= set(ends)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_FIGURES = 4
+_MOST_FIGURES, _MOST_MARKS = 4, 12
 _MEASURES = {"survival": "Survival", "incidence": "Cumulative incidence"}
 _SIZE = style.SMALL_SIZE
 _LINE = 0.17  # Inches.
@@ -38,7 +38,7 @@ def curve_plots(result: Result) -> list[Plot]:
     plots = []
     for index, start in enumerate(starts[:_MOST_FIGURES]):
         shown = dict(curves[start : start + length])
-        caption = "Not adjusted for covariates. Marks are the times evaluated; bands are 95% confidence intervals."
+        caption = "Not adjusted for covariates. Lines join the times evaluated; bands are 95% confidence intervals."
         if index == _MOST_FIGURES - 1 and len(starts) > _MOST_FIGURES:
             caption += " The table has further curves."
         ends = [f"{name} {percent(each[-1][key])} at time {number(each[-1]['time'])}" for name, each in shown.items()]
@@ -68,10 +68,11 @@ def _draw(curves: Curves, key: str, time_label: str, width: float) -> "Figure":
     from matplotlib.ticker import PercentFormatter
 
     named = any(curves)
-    at_risk = {name: [(row["time"], _count(row.get("at_risk"))) for row in rows] for name, rows in curves.items()}
-    if all(counts == next(iter(at_risk.values())) for counts in at_risk.values()):  # Causes share their risk sets.
-        at_risk = {"": next(iter(at_risk.values()))}
-    widest = max(text_width(text, _SIZE) for counts in at_risk.values() for _, text in counts)
+    one_stratum = len({rows[0].get("by") for rows in curves.values()}) == 1  # Then causes share their risk sets.
+    at_risk: dict[str, dict[float, str]] = {}
+    for name, rows in curves.items():
+        at_risk.setdefault("" if one_stratum else name, {}).update({row["time"]: _count(row) for row in rows})
+    widest = max(text_width(text, _SIZE) for counts in at_risk.values() for text in counts.values())
     left, right = 0.7, max(0.2, widest / 2 + 0.06)
     across = 3 if width >= WIDE else 1
     bottom = 0.75 + _LINE * len(at_risk)
@@ -93,17 +94,17 @@ def _draw(curves: Curves, key: str, time_label: str, width: float) -> "Figure":
     if named:
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=across, borderaxespad=0, labelspacing=0.35)
 
-    times = sorted({time for counts in at_risk.values() for time, _ in counts})
+    times = sorted({time for counts in at_risk.values() for time in counts})
     room = max(widest, text_width(number(last), _SIZE), text_width(number(times[0]), _SIZE), 0.35) + 0.12
-    ticks = _spaced(times, last * room / (width - left - right))
-    axes.set_xticks(sorted({0, *ticks}), [number(tick) for tick in sorted({0, *ticks})])
+    ticks = _ticks(times, last * room / (width - left - right))
+    axes.set_xticks(ticks, [number(tick) for tick in ticks])
     figure.text(0.06 / width, (bottom - 0.6) / height, "Number at risk", size=_SIZE, weight="bold", va="center")
     for index, counts in enumerate(at_risk.values()):
         y = (bottom - 0.6 - _LINE * (index + 1)) / height
         if len(at_risk) > 1:
             look: dict[str, Any] = {"color": style.COLOURS[index], "marker": style.MARKERS[index]}
             axes.plot([0.12 / width], [y], transform=figure.transFigure, clip_on=False, **look)
-        for time, text in counts:
+        for time, text in counts.items():
             if time in ticks:
                 x = (left + (width - left - right) * time / last) / width
                 figure.text(x, y, text, size=_SIZE, ha="center", va="center_baseline")
@@ -121,21 +122,29 @@ def _curve(axes: "Axes", rows: list[Row], key: str, index: int, label: str) -> N
     axes.fill_between(times, lows, highs, color=colour, alpha=0.15, linewidth=0)
     marks: dict[str, Any] = {
         "marker": style.MARKERS[index],
-        "markersize": 3.5 if len(rows) <= 25 else 2,
+        "markevery": math.ceil(len(rows) / _MOST_MARKS),
+        "markersize": 3.5,
         "clip_on": False,
     }
     # A label that starts with an underscore would be left out of the legend.
     axes.plot(times, values, color=colour, linestyle=style.DASHES[index], label=f" {label}", **marks)
 
 
-def _spaced(times: list[float], gap: float) -> list[float]:
-    """Times at least `gap` apart, and from 0 unless they are 0."""
-    chosen: list[float] = []
+def _ticks(times: list[float], gap: float) -> list[float]:
+    """From 0, at least `gap` apart, and where numbers at risk are known: at round times if most of those are."""
+    known = {float(f"{time:.9g}"): time for time in times}
+    decade = 10 ** math.floor(math.log10(gap))
+    for step in (decade * factor for factor in (1, 2, 5, 10, 20) if decade * factor >= gap):
+        multiples = [float(f"{step * index:.9g}") for index in range(1, int(times[-1] / step + 1e-6) + 1)]
+        if len(multiples) >= 2 and sum(time in known for time in multiples) > len(multiples) / 2:
+            return [0, *(known.get(time, time) for time in multiples)]
+    chosen = [0.0]
     for time in times:
-        if time == 0 or time - (chosen[-1] if chosen else 0) >= gap:
+        if time - chosen[-1] >= gap:
             chosen.append(time)
     return chosen
 
 
-def _count(value: float | str | None) -> str:
-    return value or "" if value is None or isinstance(value, str) else number(value)
+def _count(row: Row) -> str:
+    value = row.get("at_risk")
+    return number(value) if isinstance(value, int | float) else value or ""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MOST_ENTRIES = 300
 # A forest of up to so many lines stays whole on paper. A longer one is cut to pieces that fit under the headline.
-_WHOLE_LINES, _PIECE_LINES = 36, 28
+_WHOLE_LINES, _PIECE_LINES = 38, 30
 _NAMED_IN_ALT = 5
 _ENDS = ("conf_low", "conf_high")
 
@@ -57,7 +57,8 @@ def forest_plot(
 
 def _pieces(entries: Sequence[Entry]) -> list[list[Entry]]:
     """Of about the same length, and splitting no band; none if the whole fits a page."""
-    lines = len(entries) + sum(bool(heading) for heading, _ in groupby(entry.heading for entry in entries))
+    lines = 1.2 * sum(bool(heading) for heading, _ in groupby(entry.heading for entry in entries))
+    lines += sum(0.2 + 0.8 * len(band) for band in bands(entries))
     if lines <= _WHOLE_LINES:
         return []
     length = len(entries) / math.ceil(lines / _PIECE_LINES)
@@ -94,6 +95,8 @@ def _overflow(entry: Entry, limits: Limits) -> tuple[bool, bool]:
 def _draw(
     whole: Sequence[Entry], measure: str, is_ratio: bool, limits: Limits, entries: Sequence[Entry], width: float
 ) -> "Figure":
+    from cohortium.report.label import Label
+
     layout = Layout(whole, entries, measure, is_ratio, width)
     height, across = layout.height, layout.right - layout.left
     figure = style.canvas(width, height, layout=None)
@@ -103,8 +106,7 @@ def _draw(
     _intervals(axes, entries, layout, limits)
     _furniture(figure, layout)
     for x, y, text, look in layout.texts:
-        usual: dict[str, Any] = {"va": "center" if "\n" in text else "center_baseline", "size": layout.size}
-        figure.text(x / width, 1 - y / height, text, **usual | look)
+        figure.add_artist(Label(x / width, 1 - y / height, text, size=layout.size, **look))
     return figure
 
 

@@ -13,6 +13,7 @@ from cohortium.report.text import fit_text, text_width
 _LINE, _CLOSE_LINE, _WRAPPED_LINE = 0.205, 0.16, 0.14
 _GAP, _EDGE, _INDENT, _P_COLUMN = 0.16, 0.06, 0.12, 0.6
 _ROOMY_WIDTH, _LEAST_PLOT = 5.5, 1.1
+_BASELINE = 0.35  # Ems below the middle of a line of digits.
 
 
 @dataclass(frozen=True)
@@ -73,24 +74,27 @@ class Layout:
         header = fit_text(title, numbers_right - _EDGE, self.size, bold=True)
         self.top = self._legend() + _height(header)
         for x, text in ((numbers_right, header), (width - _EDGE, "P" * has_p)):
-            self._write(x, self.top - 0.07, text, ha="right", va="baseline", weight="bold")
-        y = self.top
+            self._write(x, self.top - _height(text) / 2 - 0.01, text, ha="right", weight="bold")
+        y, is_shaded = self.top, False
         for heading, section in groupby(entries, lambda entry: entry.heading):
-            y = self._heading(heading, y) if heading else y
-            for index, band in enumerate(bands(list(section))):
-                y = self._band(band, y, is_shaded=index % 2 == 0)
+            if heading:
+                y, is_shaded = self._heading(heading, y), False
+            for band in bands(list(section)):
+                y = self._band(band, y, is_shaded := not is_shaded)
         for entry, row in zip(entries, self.rows, strict=True):
             self._write(numbers_right, row, numbers(entry), ha="right")
             self._write(width - _EDGE, row, p_value(entry.row.get("p_value")) * has_p, ha="right")
         self.bottom = y + 0.04
         middle = (self.left + self.right) / 2
         label = fit_text(measure, 2 * (min(middle, width - middle) - _EDGE), self.size)
-        self._write(middle, self.bottom + 0.27, label, ha="center", va="top")
+        self._write(middle, self.bottom + 0.22 + _height(label) / 2, label, ha="center")
         self.height = self.bottom + 0.25 + _height(label)
 
     def _write(self, x: float, y: float, text: str, **look: Any) -> None:
-        if text:
-            self.texts.append((x, y, text, look))
+        """`y` is the middle of the text."""
+        lines = text.splitlines()
+        first = y - _WRAPPED_LINE * (len(lines) - 1) / 2 + _BASELINE * self.size / 72
+        self.texts += [(x, first + _WRAPPED_LINE * index, line, look) for index, line in enumerate(lines)]
 
     def _legend(self) -> float:
         x, y = _EDGE, 0.12
@@ -108,7 +112,8 @@ class Layout:
         text = fit_text(heading, self.width - 2 * _EDGE, self.size, bold=True, lines=2)
         bottom = top + _height(text) + 0.05
         self._write(_EDGE, (top + bottom) / 2 + 0.02, text, weight="bold")
-        self.blanks.append((top, bottom, False))
+        if _EDGE + text_width(heading, self.size, bold=True) > self.left:
+            self.blanks.append((top, bottom, False))
         return bottom
 
     def _band(self, band: list[Entry], top: float, is_shaded: bool) -> float:

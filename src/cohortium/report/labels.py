@@ -28,6 +28,8 @@ _ESTIMATORS = {
 }
 _HEADERS = {
     "p_value": "P",
+    "p_adjusted": "Adjusted P",
+    "coverage_rate": "Coverage",
     "df": "df",
     "chi_square": "Chi-square",
     "std_error": "SE",
@@ -56,14 +58,16 @@ def estimator_name(estimator: str) -> str:
 
 def column_name(key: str, result: Result) -> str:
     if key == "by":
-        return result.study.get("by", "Stratum")
+        name = result.study.get("by", "stratum")
+        return capitalised(name) if name.islower() else name
     if key == "term" and model_of(result).get("kind") == "did":
         return "Outcome"
-    return _HEADERS.get(key) or capitalised(_CAPITALS.sub(lambda word: word[0].upper(), key.replace("_", " ")))
+    words = _CAPITALS.sub(lambda word: word[0].upper(), key.replace("_", " ").replace("10000", "10,000"))
+    return _HEADERS.get(key) or capitalised(words)
 
 
 def part_name(row: Mapping[str, Any], result: Result) -> str:
-    """Which analysis a row comes from: "year: 2020, Cause: death"."""
+    """Which analysis a row comes from: "Year: 2020, Cause: death"."""
     return ", ".join(f"{column_name(key, result)}: {row[key]}" for key in PART_KEYS if row.get(key) is not None)
 
 

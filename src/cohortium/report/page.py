@@ -15,9 +15,9 @@ from cohortium.analyses.result import Listing, Result
 from cohortium.report import figures, labels, prose, render
 from cohortium.report.comparison import largest_gaps
 from cohortium.report.plot import NARROW, SECTIONS, Plot
-from cohortium.report.table import Table, estimates_listing, formatted
+from cohortium.report.table import INDENT, Table, estimates_listing, formatted
 
-_LONGEST_OPEN_TABLE = 100
+_LONGEST_OPEN_TABLE = {"answer": 200, "cohort": 100, "diagnostics": 40, "accuracy": 40}
 
 
 @dataclass
@@ -34,6 +34,17 @@ class Exhibit:
 
 def page(result: Result, plots: Sequence[Plot], wide_svgs: Mapping[str, bytes]) -> str:
     """`wide_svgs` are the figures as already drawn for their own files. Call it inside `render.drawing`."""
+    exhibits, has_sites = _exhibits(result, plots, wide_svgs), prose.has_sites(result)
+    sections = {
+        "answer": "The answer",
+        "cohort": "The cohort",
+        "diagnostics": "Diagnostics" * bool(exhibits["diagnostics"] or result.notes),
+        "accuracy": "How close this is to the pooled fit"
+        if has_sites
+        else "Other estimators" * bool(exhibits["accuracy"]),
+        "sent": "What left each site" * has_sites,
+        "methods": "Methods",
+    }
     return _template("report.html").render(
         result=result,
         name=labels.study_name(result),
@@ -41,7 +52,9 @@ def page(result: Result, plots: Sequence[Plot], wide_svgs: Mapping[str, bytes]) 
         headline=figures.headline(result),
         prose=prose,
         largest_gaps=largest_gaps(result),
-        exhibits=_exhibits(result, plots, wide_svgs),
+        sections={name: title for name, title in sections.items() if title},
+        exhibits=exhibits,
+        indent=INDENT,
         settings=_settings(result),
         version=cohortium.__version__,
     )
@@ -61,7 +74,8 @@ def notebook_html(result: Result) -> str:
 
 def _exhibits(result: Result, plots: Sequence[Plot], wide_svgs: Mapping[str, bytes]) -> dict[str, list[Exhibit]]:
     figure_numbers, table_numbers = count(1), count(1)
-    unplotted = {name: table for name, table in result.tables.items() if name not in {plot.table for plot in plots}}
+    plotted = {plot.table for plot in plots}
+    unplotted = {name: listing for name, listing in result.tables.items() if listing.rows and name not in plotted}
 
     def figure(plot: Plot) -> Exhibit:
         wide = [render.svg(render.figure_of(draw)) for draw in plot.pages] or [wide_svgs[plot.name]]
@@ -70,16 +84,21 @@ def _exhibits(result: Result, plots: Sequence[Plot], wide_svgs: Mapping[str, byt
         images = list(zip(map(_address, wide), map(_address, narrow), strict=True))
         return Exhibit(next(figure_numbers), formatted(listing, result) if listing else None, plot, images)
 
-    def table(listing: Listing) -> Exhibit:
+    def table(listing: Listing, section: str) -> Exhibit:
         shown = formatted(listing, result)
-        return Exhibit(next(table_numbers), shown, folded=len(shown.rows) > _LONGEST_OPEN_TABLE)
+        return Exhibit(next(table_numbers), shown, folded=len(shown.rows) > _LONGEST_OPEN_TABLE[section])
 
     exhibits = {}
     for section in SECTIONS:
-        listings = [each for name, each in unplotted.items() if figures.section_of(result, name) == section]
-        listings += [estimates_listing(result)] * (section == "answer")
+        tables = [
+            table(each, section) for name, each in unplotted.items() if figures.section_of(result, name) == section
+        ]
         drawn = [figure(plot) for plot in plots if plot.section == section]
-        exhibits[section] = [*drawn[:1], *(table(listing) for listing in listings if listing.rows), *drawn[1:]]
+        # The cohort opens with its flowchart or its characteristics, the others with their first figure.
+        lead = int(section != "cohort" or "cohort_flow" in result.tables)
+        exhibits[section] = [*drawn[:lead], *tables, *drawn[lead:]]
+        if section == "answer":
+            exhibits[section].append(table(estimates_listing(result), section))
     return exhibits
 
 

@@ -74,7 +74,7 @@ def protection(result: Result) -> list[str]:
     else:
         sentences = [f"Masks need {_SITES_FOR_MASKS} sites, so here the coordinator can read each site's sums."]
     if "min_cell" in privacy:
-        sentences.append(f"The smallest group that the study lets a sum rest on is {privacy['min_cell']} patients.")
+        sentences.append(f"The study's floor for small cells is {count(privacy['min_cell'], 'patient')}.")
     if privacy.get("site_results") or model_of(result).get("estimator", "auto") != "auto":
         sentences.append("A site's own numbers, where listed below, are not masked and need that site's consent.")
     if result.interval_rounds:

@@ -43,7 +43,14 @@ def svg(figure: "Figure") -> bytes:
 
 
 def png(figure: "Figure") -> bytes:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from PIL import Image
+
     width, height = figure.get_size_inches()
     dpi = min(PNG_DPI, int((_MOST_PIXELS / (width * height)) ** 0.5))
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=dpi, pil_kwargs={"compress_level": 2})
+    figure.set_dpi(dpi)
+    pixels, size = FigureCanvasAgg(figure).print_to_buffer()
+    # Without its unused alpha channel and with light compression, the file is written in half the time.
+    image = Image.frombytes("RGB", size, pixels, "raw", "RGBX")
+    image.save(buffer := io.BytesIO(), "png", dpi=(dpi, dpi), compress_level=2)
     return buffer.getvalue()

@@ -10,6 +10,7 @@ from cohortium.report import numbers
 from cohortium.report.labels import PART_KEYS, column_name, estimator_name, part_name
 
 MOST_ROWS = 2_000
+INDENT = "\N{EM SPACE}"
 _FRACTIONS = ("rate", "survival", "incidence", "coverage", "share")
 
 
@@ -49,6 +50,8 @@ def formatted(listing: Listing, result: Result) -> Table:
     if {"estimator", "term", "estimate"} <= set(keys):
         rows, columns = _side_by_side(rows, result)
         note = f"{result.measure} (95% CI). {note}".strip()
+    elif {"variable", "level", "patients"} <= set(keys_of(rows)):
+        rows, columns = _characteristics(keys, rows, result)
     else:
         columns = _columns(keys, rows, result)
     if len(rows) > MOST_ROWS:
@@ -59,7 +62,7 @@ def formatted(listing: Listing, result: Result) -> Table:
         columns = [_text_column(key, result) for key in PART_KEYS if key in keys] + columns
         blocks = [("", rows)]
     cells = [(name, [[column.cell(row) for column in columns] for row in block]) for name, block in blocks]
-    if len(columns) > 1 and not columns[0].is_number and not columns[1].is_number and "note" not in keys[-1:]:
+    if len(columns) > 1 and not columns[0].is_number and not columns[1].is_number:
         for _, block in cells:
             _blank_repeats(block)
     return Table(listing.title, note, columns, cells)
@@ -87,8 +90,29 @@ def _side_by_side(rows: list[Row], result: Result) -> tuple[list[Row], list[Colu
     return list(merged.values()), [_text_column("term", result), *map(column, estimators)]
 
 
+def _characteristics(keys: list[str], rows: list[Row], result: Result) -> tuple[list[Row], list[Column]]:
+    """A paper's first table: a line for a number or a 0/1 column, and a factor's levels indented under its name."""
+    shown: list[Row] = []
+    for (_, variable), group in groupby(rows, lambda row: (part_name(row, result), row["variable"])):
+        own = list(group)
+        levels = [_text(row.get("level")) for row in own]
+        if levels == [""] or (levels == ["0", "1"] and variable not in result.study.get("levels", {})):
+            shown.append(own[-1])
+        else:
+            shown.append({key: own[0][key] for key in (*PART_KEYS, "variable") if key in own[0]})
+            shown += [row | {"variable": INDENT + level} for row, level in zip(own, levels, strict=True)]
+    counted = _pair(_cell("patients", rows), lambda row: "" if row.get("percent") is None else f"{row['percent']:.1f}%")
+    averaged = _pair(_cell("mean", rows), _cell("sd", rows))
+    others = [key for key in keys if key not in ("variable", "level", "patients", "percent", "mean", "sd")]
+    return shown, [
+        Column("Characteristic", lambda row: row["variable"], is_number=False),
+        Column("Patients (%) or mean (SD)", lambda row: averaged(row) or counted(row)),
+        *_columns(others, rows, result),
+    ]
+
+
 def _columns(keys: list[str], rows: list[Row], result: Result) -> list[Column]:
-    """Some columns are folded into the one before them: an interval, a percentage, a standard deviation."""
+    """An interval joins the column before it, and takes the place of the standard error."""
     has_interval = "conf_low" in keys or "conf_high" in keys
     shown = [key for key in keys if key not in PART_KEYS and not (has_interval and key == "std_error")]
     columns: list[Column] = []
@@ -98,13 +122,7 @@ def _columns(keys: list[str], rows: list[Row], result: Result) -> list[Column]:
             continue
         if key == "estimate" or following in ("conf_low", "conf_high"):
             columns.append(_estimate_column(key, result, rows, has_interval and following.startswith("conf_")))
-        elif (key, following) == ("mean", "sd"):
-            columns.append(Column("Mean (SD)", _pair(_cell(key, rows), _cell(following, rows))))
-        elif following == "percent":
-            columns.append(Column(f"{header} (%)", _pair(_cell(key, rows), _cell(following, rows))))
-        elif (key == "percent" and columns) or (key == "sd" and columns and columns[-1].header == "Mean (SD)"):
-            continue
-        elif key != "level" and any(_is_number(row.get(key)) for row in rows):
+        elif any(_is_number(row.get(key)) for row in rows):
             columns.append(Column(header, _cell(key, rows)))
         else:
             columns.append(_text_column(key, result))
@@ -138,14 +156,14 @@ def _cell(key: str, rows: list[Row], like: str = "") -> Callable[[Row], str]:
 
 
 def _writer(key: str, values: list[float]) -> Callable[[Any], str]:
-    if key.endswith("p_value"):
+    if key.endswith(("p_value", "p_adjusted")):
         return numbers.p_value
-    if key == "percent":
-        return lambda value: f"{value:.1f}"
     if _is_fraction(key):
         decimals = 1 if max(map(abs, values), default=1) >= 0.1 else 2
         return lambda value: numbers.percent(value, decimals)
-    if key in ("mean", "sd", "coefficient", "std_error") or key.endswith("_mean"):  # Each row has a unit of its own.
+    if (
+        key in ("mean", "sd", "coefficient", "std_error") or key.endswith("_mean") or key.startswith("log_")
+    ):  # Each row has a unit of its own.
         return numbers.number
     return numbers.aligned(values)
 

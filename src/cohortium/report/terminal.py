@@ -8,16 +8,18 @@ from cohortium.analyses.result import Listing, Result
 from cohortium.report import figures, numbers, prose
 from cohortium.report.comparison import largest_gaps
 from cohortium.report.labels import study_name
-from cohortium.report.table import estimates_listing, formatted
+from cohortium.report.table import INDENT, estimates_listing, formatted
 
 _MOST_WIDTH, _LEAST_NAME_WIDTH, _LONGEST_HEADER = 100, 28, 13
+_LONGEST_COMPARISON = 25
 # Our own signs in ASCII, for consoles that have nothing else. Control characters in a name must not steer the terminal.
-_PLAIN = {ord(numbers.MINUS): "-", ord(numbers.UNKNOWN): "-", ord("∞"): "inf"}
+_PLAIN = {ord(numbers.MINUS): "-", ord(numbers.UNKNOWN): "-", ord("∞"): "inf", ord(INDENT): "  "}
 _PLAIN |= dict.fromkeys([*range(32), *range(127, 160)], " ")
 
 
 def result_text(result: Result) -> str:
-    printed = [name for name in result.tables if figures.section_of(result, name) == "answer" or name == "comparison"]
+    printed = [name for name in result.tables if figures.section_of(result, name) == "answer"]
+    printed += ["comparison"] * ("comparison" in result.tables and len(result.estimates) <= _LONGEST_COMPARISON)
     paragraphs = [
         f"{_filled(study_name(result))}\n{_filled(prose.overview(result))}",
         _filled(figures.headline(result)),

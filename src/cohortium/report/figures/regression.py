@@ -31,13 +31,15 @@ def headline(result: Result) -> str:
     if len(rows) <= _MOST_NAMED:
         return f"The {measure} is {named(rows)}."
     null = int(result.is_ratio)
-    clear = sorted(filter(_excludes_no_effect, rows), key=lambda row: row.get("p_value") or 0)
+    clear = sorted(filter(_excludes_no_effect, rows), key=_p_value)
     if not clear:
         return f"Each of the {len(rows):,} {measure}s has a 95% confidence interval that includes {null}."
     if len(clear) == 1:
         return f"The {measure} is {named(clear)}. The other {len(rows) - 1:,} confidence intervals include {null}."
+    best_of_part = list({part_name(row, result): row for row in reversed(clear)}.values())
+    chosen = sorted(best_of_part, key=_p_value) if len(best_of_part) > 1 else clear
     return (
-        f"The clearest {measure}s are {named(clear[:_MOST_NAMED])}. "
+        f"The clearest {measure}s are {named(chosen[:_MOST_NAMED])}. "
         f"In all, {len(clear):,} of the {len(rows):,} confidence intervals exclude {null}."
     )
 
@@ -51,6 +53,10 @@ def _effects(result: Result) -> list[Row]:
     return [row for row in result.estimates if row["term"] != "Intercept" and not _SPLINE.search(row["term"])]
 
 
+def _p_value(row: Row) -> float:
+    return row["p_value"] or 0.0
+
+
 def _excludes_no_effect(row: Row) -> bool:
     return (row["conf_low"] or 0) > 0 or (row["conf_high"] or 0) < 0
 
@@ -62,7 +68,8 @@ def _forest(result: Result) -> Plot:
     terms = {term: index for index, term in enumerate(dict.fromkeys(row["term"] for row in rows))}
     if len(parts) <= _MOST_SERIES:
         ordered = sorted(rows, key=lambda row: terms[row["term"]])
-        entries = [Entry(labels[row["term"]], row, series=part_name(row, result)) for row in ordered]
+        names = {term: ("", label) for term, label in labels.items()} | _factor_levels(result)
+        entries = [Entry(names[row["term"]][1], row, names[row["term"]][0], part_name(row, result)) for row in ordered]
     elif len(terms) < len(parts):
         ordered = sorted(rows, key=lambda row: terms[row["term"]])
         entries = [Entry(part_name(row, result), row, heading=labels[row["term"]]) for row in ordered]
@@ -74,6 +81,16 @@ def _forest(result: Result) -> Plot:
     if any(_SPLINE.search(term) for term in labels.keys() - terms):
         caption.append("The coefficients of splines are in the table only.")
     return forest_plot("forest", f"{result.measure}s", " ".join(caption), entries, result.measure, result.is_ratio)
+
+
+def _factor_levels(result: Result) -> dict[str, tuple[str, str]]:
+    """A heading and a label for each term of a factor that has several."""
+    return {
+        f"{column}[{level}]": (f"{column.replace('_', ' ')} (vs {levels[0]})", level)
+        for column, levels in result.study.get("levels", {}).items()
+        if len(levels) > 2
+        for level in levels[1:]
+    }
 
 
 def _site_forests(result: Result) -> list[Plot]:
