@@ -1,5 +1,6 @@
 """`site.toml`: what a hospital would otherwise type with every command."""
 
+import re
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -11,6 +12,7 @@ from cohortium.study.toml import Section, load_model
 
 DEFAULT_FILE = Path("site.toml")
 _PATHS = ("key", "ledger", "data", "exchange", "database")
+_ADDRESS = re.compile(r"[\w+]{2,}:")  # One letter is a drive.
 
 Value = TypeVar("Value")
 
@@ -41,7 +43,7 @@ def load_settings(path: str | PathLike[str] | None = None) -> Settings:
         return Settings.model_construct()
     file = Path(path or DEFAULT_FILE)
     settings = load_model(file, Settings)
-    paths = {name: value for name in _PATHS if (value := getattr(settings, name)) and "://" not in value}
+    paths = {name: value for name in _PATHS if (value := getattr(settings, name)) and not _ADDRESS.match(value)}
     return settings.model_copy(
         update={name: str(file.parent / Path(value).expanduser()) for name, value in paths.items()}
     )
