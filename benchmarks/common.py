@@ -78,7 +78,7 @@ def run_r(code: str, **tables: Mapping[str, Any] | pl.DataFrame) -> Any:
         raise SystemExit("This benchmark needs R. See benchmarks/requirements.txt.")
     with tempfile.TemporaryDirectory() as folder:
         loads = [_store_for_r(name, pl.DataFrame(table), Path(folder)) for name, table in tables.items()]
-        save = "jsonlite::write_json(answer, 'answer.json', digits = I(17), auto_unbox = TRUE, na = 'null')"
+        save = "jsonlite::write_json(answer, 'answer.json', digits = NA, auto_unbox = TRUE, na = 'null')"
         Path(folder, "job.R").write_text("\n".join([_R_PRELUDE, *loads, f"answer <- {{\n{code}\n}}", save]), "utf-8")
         subprocess.run(["Rscript", "job.R"], cwd=folder, check=True)
         return json.loads(Path(folder, "answer.json").read_bytes())

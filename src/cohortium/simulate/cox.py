@@ -12,7 +12,7 @@ DEMENTIA_SIZES = (3_292, 983, 12_181)
 DEMENTIA_EVENTS = (128, 10, 711)
 FIVE_YEARS = 1_826
 # Each factor's two levels, and how many of the patients without dementia, and with it, had the second.
-_FACTORS = {
+_FACTORS: dict[str, tuple[tuple[str, str] | tuple[int, int], int, int]] = {
     "sex": (("female", "male"), 6_626, 375),
     "race": (("non-hispanic white", "other"), 3_019, 182),
     "insurance": (("other", "medicare"), 11_568, 694),

@@ -50,6 +50,11 @@ class Estimate:
         """The coefficients that are the same in every solution."""
         return np.diag(self.covariance @ self.precision) > 1 - 1e-6
 
+    @classmethod
+    def none(cls, size: int) -> "Estimate":
+        """What a site without an estimate sends."""
+        return cls(np.zeros(size), np.zeros((size, size)))
+
     def arrays(self) -> dict[str, Array]:
         return {"coefficients": self.coefficients, "precision": packed(self.precision)}
 
@@ -106,7 +111,6 @@ def stands_alone(site: Site, cause: int) -> bool:
 
 def local_sums(site: Site, cause: int) -> Sums:
     layout, cases = site.layout, count_cases(site, cause)
-    size = len(layout.names)
     status, counts, centre, estimate = Status.SMALL_CELL, [0, 0, 0], np.zeros(len(layout.columns)), None
     needs_centre = layout.model.has_intercept or (layout.model.shares_hazard and layout.model.estimator == "published")
     if stands_alone(site, cause):
@@ -122,7 +126,7 @@ def local_sums(site: Site, cause: int) -> Sums:
     sums.add_own(f"The numbers of patients and of events{unless}", status=int(status), counts=counts)
     if needs_centre:
         sums.add_own(f"The mean of each covariate{unless}", centre=centre)
-    estimate = estimate or Estimate(np.zeros(size), np.zeros((size, size)))
+    estimate = estimate or Estimate.none(len(layout.names))
     return sums.add_own(f"The site's own coefficients and their covariance{unless}", **estimate.arrays())
 
 
@@ -174,6 +178,6 @@ def read_local_fits(layout: Layout, total: Total) -> dict[str, LocalFit]:
         causes = "; ".join(
             f"{statuses.count(status)} with {why}" for status, why in REASONS.items() if status in statuses
         )
-        error = PrivacyError if set(statuses) == {Status.SMALL_CELL} else FitError
+        error = PrivacyError if Status.SMALL_CELL in statuses else FitError
         raise error(f'No site has an estimate of its own ({causes}). Use estimator = "auto", which needs none.')
     return fits

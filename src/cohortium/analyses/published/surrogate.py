@@ -91,7 +91,9 @@ class Surrogate(Analysis[Site]):
             return self._per_time_sums(site if is_alone else nobody, nobody if is_alone else site, request)
         sums = Sums() if self.model.shares_hazard else self._baseline(request).sums(site, request["point"], False)
         if request.stage == "surrogate":
-            sums.include(self._maximum(site if is_alone and site.name in request["leads"] else None, request))
+            found = self._maximum(site, request) if is_alone and site.name in request["leads"] else None
+            words = "At a lead site, the maximum of its own likelihood once corrected by the network's derivatives"
+            sums.add_own(words, found=bool(found), **(found or Estimate.none(len(self.layout.names))).arrays())
         return sums
 
     def _counts(self, site: Site) -> Sums:
@@ -112,21 +114,16 @@ class Surrogate(Analysis[Site]):
             sums.include(Sums().add(words, **arrays(grouped)), "group")
         return sums
 
-    def _maximum(self, site: Site | None, request: Request) -> Sums:
-        start, found = request["start"], None
-        if site:
-            own = own_objective(site, self.cause, request["centre"], self.model.firth)
-            objective = surrogate(
-                own, request["n_rows"] / site.given.n_rows, start, request["score"], request["information"]
-            )
-            if generalised_inverse(objective(start).information)[1] == request["kept"].sum():
-                found = finite_maximum(objective, start, site.rows(self.cause))
+    def _maximum(self, site: Site, request: Request) -> Estimate | None:
+        start, scale = request["start"], request["n_rows"] / site.given.n_rows
+        own = own_objective(site, self.cause, request["centre"], self.model.firth)
+        objective = surrogate(own, scale, start, request["score"], request["information"])
+        if generalised_inverse(objective(start).information)[1] < request["kept"].sum():
+            return None
+        if (found := finite_maximum(objective, start, site.rows(self.cause))) is None:
+            return None
         # Only Cox regression weighs several sites' maxima.
-        is_weighed = found is not None and self.model.kind == "cox"
-        precision = objective(found).information if found is not None and is_weighed else np.eye(len(start))
-        arrays = Estimate(start if found is None else found, precision).arrays()
-        words = "At a lead site, the maximum of its own likelihood once corrected by the network's derivatives"
-        return Sums().add_own(words, found=found is not None, **arrays)
+        return Estimate(found, objective(found).information if self.model.kind == "cox" else np.eye(len(start)))
 
     def update(self, request: Request, total: Total) -> Request | Result:
         if request.stage == "start":
@@ -224,9 +221,7 @@ class Surrogate(Analysis[Site]):
             raise FitError(f"The sites' own fits give a starting value that is too far off. {_USE_AUTO}")
 
     def _maximised(self, request: Request, total: Total) -> Request:
-        found = {
-            site: Estimate.read(own) for site, own in total.own.items() if site in request["leads"] and own["found"]
-        }
+        found = {site: Estimate.read(own) for site, own in total.own.items() if own["found"]}
         if not found:
             raise FitError(
                 f"The surrogate likelihood has no maximum at {', '.join(request['leads'][:10])}, as can happen when "

@@ -17,7 +17,7 @@ _SURROGATE = (
 )
 _DISSERTATION = (
     "Zhang D. Empowering RCT with multi-site multi-source RWD: a statistical learning perspective. Dissertation, "
-    "University of Pennsylvania; chapters 2 and 3."
+    "chapters 2 and 3."
 )
 _META = "a fixed-effect meta-analysis of the sites' own fits, weighted by their inverse covariance matrices"
 _FIRTH_MEAN = "the mean of the sites' own Firth fits, weighted by size"
