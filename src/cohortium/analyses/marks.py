@@ -12,8 +12,8 @@ import numpy as np
 
 from cohortium.analyses.cells import check_groups, check_size, is_small
 from cohortium.analyses.protocol import Sums, Total
-from cohortium.arrays import Array, Tensor
-from cohortium.likelihoods.moments import packed, unpacked
+from cohortium.arrays import Array
+from cohortium.likelihoods.moments import blocks, packed, unpacked
 from cohortium.study.coding import DesignColumn
 from cohortium.tables import Design
 
@@ -97,9 +97,9 @@ class Census:
     def of(cls, marks: Marks, total: Total) -> "Census":
         return cls(marks, {name: total[name] for name in ("patients", "pairs", "uncoded")})
 
-    def sums(self, masked: bool) -> Sums:
+    def sums(self, masked: bool, who: str = "patients") -> Sums:
         """Without masks a site applies the rule to its own pairs, so it need not send their counts."""
-        words = "The number of patients, in all and with each level or indicator"
+        words = f"The number of {who}, in all and with each level or indicator"
         pairs = self.pairs if masked else np.diag(self.sizes)
         return Sums().add(words + " and pair of them" * masked, **self.counts | {"pairs": packed(pairs)})
 
@@ -129,10 +129,25 @@ class Census:
         cases[:, 1:] = self.is_indicator[self.marks.numeric, None]
         return np.r_[np.ones(self.marks.n_levels, bool), cases.ravel()]
 
+    def contrasts(self) -> dict[int, tuple[int, int]]:
+        """For each design column that is a level or is coded 0/1: the group where it is 1, and its reference."""
+        marks, contrasts = self.marks, {}
+        for index, column in enumerate(marks.columns):
+            if index not in marks.numeric:
+                groups = marks.level_groups(column.parts[0].variable.column)
+                contrasts[index] = (groups[column.parts[0].index or 0], groups[0])
+            elif not self.counts["uncoded"][position := marks.numeric.index(index), 0]:
+                contrasts[index] = (marks.n_levels + 3 * position + 1, marks.n_levels + 3 * position + 2)
+        return contrasts
+
     def small_groups(self, min_cell: int) -> Array:
         small = is_small(self.sizes, min_cell)
         # x - 1 singles out the few who differ from 1, whatever their values.
         return small & (self._singled_out | np.array([group.case == 2 for group in self.marks.groups], bool))
+
+    def with_few_cases(self, cases: Array, min_cell: int) -> Array:
+        """The groups in which few patients have an event, or few have none."""
+        return (is_small(cases, min_cell) | is_small(self.sizes - cases, min_cell)) & self._singled_out
 
     def small_pairs(self, min_cell: int) -> Array:
         return is_small(self.pairs, min_cell) & np.outer(self._singled_out, self._singled_out) & self.marks.apart
@@ -151,7 +166,7 @@ class Census:
     def failing_columns(self, min_cell: int) -> Array:
         """The design columns that must stay out of sums over these patients alone."""
         marks, small = self.marks, self.small_groups(min_cell)
-        failing = marks.within[marks.n_levels :][small[marks.n_levels :]].any(axis=0)
+        failing = np.asarray(marks.within[marks.n_levels :][small[marks.n_levels :]].any(axis=0))
         for one, other in np.argwhere(self.small_pairs(min_cell) & marks.joined):
             failing |= marks.within[one] & marks.within[other]
         for name in marks.levels:
@@ -173,12 +188,6 @@ class Census:
         for involved in self.marks.within[self.marks.n_levels :: 3][few_uncoded]:
             withheld |= np.outer(involved, involved)
         return withheld
-
-
-def without_pairs(slope: Tensor, withheld: Array) -> Tensor:
-    """Zero in every entry that holds a withheld pair. Axes may be longer than `withheld` by a leading intercept."""
-    pairs = np.pad(withheld, (len(slope) - len(withheld), 0))
-    return np.where(pairs[:, :, None] | pairs[:, None, :] | pairs, 0.0, slope)
 
 
 class Members:
@@ -203,14 +212,26 @@ class Members:
 
     @cached_property
     def census(self) -> Census:
-        bits = self._patient_bits
+        return self._census_of(self._by_patient(self._rows), self._n_patients)
+
+    def census_among(self, rows: Array, is_constant: Array) -> Census:
+        """Of the rows in a mask, for sums centred at this site: a column that is constant here singles out nobody."""
+        marks, census = self.marks, self.census
+        varies = np.r_[census.sizes[: marks.n_levels] < self._n_patients, np.repeat(~is_constant[marks.numeric], 3)]
+        if self._patients is not None:
+            varies[: marks.n_levels] = _count(self._rows[: marks.n_levels]) < self._n_rows
+        bits = self._rows & _bits(rows)
+        bits[~varies] = 0
+        return self._census_of(self._by_patient(bits), self.count(rows))
+
+    def _census_of(self, bits: Array, n_patients: int) -> Census:
         sizes = _count(bits)
         pairs = np.minimum.outer(sizes, sizes)  # already right where either group holds nobody or everybody
-        partial = np.flatnonzero((sizes > 0) & (sizes < self._n_patients))
+        partial = np.flatnonzero((sizes > 0) & (sizes < n_patients))
         bits = bits[partial]
-        for position, group in enumerate(partial):
-            pairs[group, partial[position:]] = _count(bits[position:] & bits[position])
-        counts = {"patients": np.array(self._n_patients), "pairs": packed(pairs), "uncoded": self._uncoded}
+        for block in blocks(len(partial), bits.size):
+            pairs[partial[block, None], partial[block.start :]] = _count(bits[block, None] & bits[block.start :])
+        counts = {"patients": np.array(n_patients), "pairs": packed(pairs), "uncoded": self._uncoded}
         return Census(self.marks, counts)
 
     def count(self, rows: Array) -> int:
@@ -226,10 +247,6 @@ class Members:
         for group in np.flatnonzero(pairs.any(axis=1)):
             found |= self._rows[group] & np.bitwise_or.reduce(self._rows[pairs[group]])
         return np.flatnonzero(self._mask(found))
-
-    @cached_property
-    def _patient_bits(self) -> Array:
-        return self._by_patient(self._rows)
 
     def _by_patient(self, bits: Array) -> Array:
         if self._patients is None or not len(bits):

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from cohortium.arrays import Matrix, Tensor, Vector
+from cohortium.inference.completion import transformed
 from cohortium.inference.newton import Quadratic
 
 # No step is trusted that changes the information in some direction by more than e to this power.
@@ -45,7 +46,7 @@ class Expansion:
         self._root = np.linalg.cholesky(here.information)
         scale = np.sqrt(np.diag(here.information))
         whiten = self._whiten = np.linalg.inv(self._root / scale[:, None]) / scale
-        self._slope: Any = None if slope is None else np.tensordot(whiten, whiten @ slope @ whiten.T, 1)
+        self._slope: Any = None if slope is None else transformed(slope, whiten)
         self.value = here.value + (penalty.value if penalty else 0)
         self._score = whiten @ (here.score + (penalty.score if penalty else 0))
         self._stiffness = whiten @ penalty.information @ whiten.T if penalty else np.zeros_like(whiten)

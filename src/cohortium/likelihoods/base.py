@@ -72,6 +72,11 @@ class Point(ABC):
 
     @property
     @abstractmethod
+    def compensators(self) -> Matrix:
+        """Each row's curvature times its covariates, centred as the model centres them: terms by rows."""
+
+    @property
+    @abstractmethod
     def curvature(self) -> Vector:
         """Each row's weight in the information."""
 

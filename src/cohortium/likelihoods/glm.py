@@ -52,6 +52,10 @@ class Glm(Point):
         z *= self.residuals
         return z
 
+    @property
+    def compensators(self) -> Matrix:
+        return self.regressors() * self.curvature
+
     def regressors(self, rows: slice = slice(None)) -> Matrix:
         """Terms by rows."""
         x = self.rows.x[rows].T
@@ -114,6 +118,10 @@ class OwnIntercept(Point):
     @property
     def contributions(self) -> Matrix:
         return self.whole.contributions[1:]
+
+    @property
+    def compensators(self) -> Matrix:
+        return self.whole.compensators[1:]
 
     @property
     def curvature(self) -> Vector:

@@ -46,9 +46,14 @@ def symmetrised(tensor: Tensor) -> Tensor:
     return (tensor + tensor.transpose(1, 2, 0) + tensor.transpose(2, 0, 1)) / 3
 
 
+def by_cluster(contributions: Matrix, clusters: Array | None) -> Matrix:
+    if clusters is None or not len(clusters):
+        return contributions
+    return np.array([np.bincount(clusters, column) for column in contributions])
+
+
 def sandwich_middle(contributions: Matrix, clusters: Array | None = None) -> Matrix:
-    if clusters is not None and len(clusters):
-        contributions = np.array([np.bincount(clusters, column) for column in contributions])
+    contributions = by_cluster(contributions, clusters)
     return contributions @ contributions.T
 
 

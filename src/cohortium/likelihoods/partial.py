@@ -74,6 +74,10 @@ class Partial(Point):
             part += self.sets.censoring_term(x[block], self.risks, self.jumps, means)
         return contributions
 
+    @property
+    def compensators(self) -> Matrix:
+        return self.curvature * self.rows.x.T - self.risks * self.sets.exposures(self.jumps * self.means)
+
     def score_over_time(self, factors: Vector) -> Vector:
         """The score with each risk set's term multiplied by its factor."""
         residuals = -self.risks * self.sets.exposures(factors * self.jumps)

@@ -4,35 +4,52 @@ There is one class for each way of treating the baseline. A `point` is the part 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from cohortium.analyses.marks import Census, without_pairs
+from cohortium.analyses.marks import Census
 from cohortium.analyses.protocol import Sums, Total
+from cohortium.analyses.regression.answer import uncentring
 from cohortium.analyses.regression.blur import rounded_in_size, scatter
 from cohortium.analyses.regression.diagnostics import diagnostic_sums
 from cohortium.analyses.regression.knowledge import Knowledge
 from cohortium.analyses.regression.layout import Layout
+from cohortium.analyses.regression.middle import (
+    Middle,
+    exposed_entries,
+    from_influences,
+    middle_slope_sums,
+    middle_sums,
+    middle_trend_sums,
+    read_middle,
+    score_changes,
+)
 from cohortium.analyses.regression.site import Site
+from cohortium.analyses.regression.thinning import reciprocal
 from cohortium.arrays import Array, Matrix, Tensor, Vector
+from cohortium.inference.completion import completed, entries_with
 from cohortium.inference.extrapolation import Move
-from cohortium.inference.newton import Quadratic, generalised_inverse
+from cohortium.inference.newton import Derivatives, Quadratic, generalised_inverse
+from cohortium.likelihoods.base import Point, Rows
 from cohortium.likelihoods.families import FAMILIES
 from cohortium.likelihoods.firth import firth_row_weights
 from cohortium.likelihoods.glm import Glm
-from cohortium.likelihoods.moments import packed, sandwich_middle, unpacked
+from cohortium.likelihoods.moments import by_cluster, packed, unpacked
 
 Where: TypeAlias = dict[str, Any]
 
 DERIVATIVES = "The model's fit, score vector and information matrix at the proposed coefficients, summed over patients"
-MIDDLE = "The squares and products of the patients' scores, summed, for robust standard errors"
 _SLOPE = "The third derivatives of the model's fit, summed over patients, less those of rare pairs of indicators"
 
 # Relative steps. Only a few patients are in small cells, so theirs can be coarse; the slope needs few digits anyway.
 _SMALL_CELL_STEP = 0.08
 _SLOPE_STEP = 0.02
+# The likely error of a slope whose gaps were filled in, as a share of its size.
+_COMPLETION = 0.1
 
 
 @dataclass(frozen=True)
@@ -43,11 +60,13 @@ class Reading:
     slope: Tensor | None
     roughness: float
     """The slope's likely error, as a share of its size: 0 if it is exact."""
-    middle: Matrix | None = None
-    middle_sensitivity: float = 0.0
-    """How the middle changes with the linear predictor, relative to the information."""
+    tails: Vector | None = None
+    """For each slope, the fourth cumulant of its column over the variance: about zero unless it has outliers."""
+    middle: Middle | None = None
     misfit: float = 0.0
     """The relative error of the information and the middle themselves."""
+    bias: float = 0.0
+    """The relative error that the likelihood's own settings give the coefficients, until the next round mends them."""
     noise: float = 0.0
     """The standard deviation that blurring gives the estimates, in standard errors."""
     firth_terms: tuple[Vector, Matrix] | None = None
@@ -60,7 +79,8 @@ class Reading:
             self,
             here=Quadratic(self.here.value, part(self.here.score), part(self.here.information)),
             slope=part(self.slope),
-            middle=part(self.middle),
+            tails=None if self.tails is None else self.tails[kept[len(kept) - len(self.tails) :]],
+            middle=self.middle and self.middle.restricted(kept),
             firth_terms=self.firth_terms and (part(self.firth_terms[0]), part(self.firth_terms[1])),
         )
 
@@ -81,11 +101,20 @@ class Baseline(ABC):
     def sums(self, site: Site, point: Where, with_diagnostics: bool) -> Sums: ...
 
     def first_point(self, coefficients: Vector, covariance: Matrix | None) -> Where:
-        return {"coefficients": coefficients}
+        """`covariance` is a rough one, for Firth's adjustment."""
+        return {"coefficients": coefficients, "covariance": covariance if self.model.firth else None}
 
     def next_point(self, point: Where, total: Total, step: Vector, covariance: Matrix) -> Where:
         """The point after a step, about the next round's centre."""
-        return {"coefficients": point["coefficients"] + step}
+        move = np.eye(self.size)
+        if self.model.has_intercept:
+            move[0, 1:] = self.known.means - self.known.centre
+        is_needed = self.model.firth or self._exposed is not None
+        return {
+            "coefficients": move @ (point["coefficients"] + step),
+            "covariance": move @ covariance @ move.T if is_needed else None,
+            "last_step": move @ step if self.model.uses_sandwich else None,
+        }
 
     def after(self, point: Where, total: Total, kept: Array, move: Move, share: float = 1.0) -> Where:
         covariance = among_all(generalised_inverse(move.information)[0], kept)
@@ -93,70 +122,134 @@ class Baseline(ABC):
 
     def read(self, total: Total, point: Where) -> Reading:
         here = Quadratic(float(total["value"]), total["score"], unpacked(total["information"], self.size))
-        reading = Reading(here, *self._read_slope(total))
-        if "middle" not in total:
-            return reading
-        sensitivity = float(total["curvatures"][1] / total["curvatures"][0]) if total["curvatures"][0] else 0.0
-        return replace(reading, middle=unpacked(total["middle"], self.size), middle_sensitivity=sensitivity)
+        return self._reading(total, point, here, unpacked(total["slope"], self.size, 3) if "slope" in total else None)
 
-    def _read_slope(self, total: Total) -> tuple[Tensor | None, float]:
-        if "slope" not in total:
-            return None, 0.0
-        # What is left out is near zero only about the columns' means.
-        is_off_centre = (np.abs(self.known.means - self.known.centre) > 2 * self.known.sds).any()
-        if total["withheld"] and is_off_centre and self.model.has_intercept:
-            return None, 0.0
-        sampling = 4 / np.sqrt(total["sampled"]) if total["sampled"] else 0.0
-        return unpacked(total["slope"], self.size, 3), sampling + (0.15 if total["withheld"] else 0.0)
+    def _reading(self, total: Total, point: Where, here: Quadratic, slope: Tensor | None) -> Reading:
+        roughness, withheld, tails, middle = 0.0, None, None, None
+        if slope is not None:
+            withheld = unpacked(total["withheld"], len(self.layout.columns)) > 0
+            slope = completed(slope, here.information, withheld)
+            roughness = (4 / np.sqrt(total["sampled"]) if total["sampled"] else 0.0) + _COMPLETION * withheld.any()
+        if "powers" in total:
+            weights, squares, fourths = total["powers"]
+            tails = fourths * reciprocal(squares) - 3 * squares * reciprocal(weights)
+        if "middle" in total:
+            middle = read_middle(total, here.information, withheld, point.get("last_step"))
+            middle = replace(middle, is_clustered=bool(self.model.id))
+            if self._exposed is not None:
+                middle = from_influences(middle, self._influence(point), self._exposed, here.information)
+        return Reading(here, slope, float(roughness), tails, middle)
 
     def _census(self, site: Site) -> Census:
         """The patients that a sum rests on, for whoever reads it."""
         return self.known.census if self.layout.setting.masked else site.members.census
 
-    def _slope_sums(self, site: Site, slope: Tensor, n_used: int) -> Sums:
-        withheld = self._census(site).withheld_pairs(self.layout.min_cell)
-        sampled = n_used * (n_used < site.design.n_rows)
-        return Sums().add(
-            _SLOPE, slope=packed(without_pairs(slope, withheld)), withheld=withheld.any(), sampled=sampled
-        )
+    def _bearing(self, site: Site) -> Census:
+        """The same for a sum of the sites' own likelihoods."""
+        counts = self.known.causes.get(self.cause)
+        if self.layout.setting.masked:
+            return counts.bearing if counts and counts.bearing else self.known.census
+        return site.bearing(self.cause) if self.layout.min_cell else site.members.census
 
-    def _middle_sums(self, site: Site, contributions: Matrix, curvature: Vector) -> Sums:
-        weights = site.rows(self.cause).weights
-        expected = curvature if weights is None else curvature / weights
-        middle = packed(sandwich_middle(contributions, site.patients))
-        # Two digits are enough to judge how far the middle can be carried.
-        curvatures = rounded_in_size(np.array([curvature.sum(), curvature @ expected]), _SLOPE_STEP)
-        return Sums().add(MIDDLE, middle=middle, curvatures=curvatures)
+    @cached_property
+    def _exposed(self) -> Array | None:
+        """The entries of the sandwich's middle that could hold one patient's covariates."""
+        counts = self.known.causes.get(self.cause)
+        if self.model.uses_sandwich and counts and counts.has_few.any():
+            return exposed_entries(self.layout, counts.has_few)
+        return None
+
+    def _influence(self, point: Where) -> Matrix:
+        return uncentring(self.layout, self.known) @ point["covariance"]
+
+    def _slope_sums(self, site: Site, rows: Rows, curvature: Vector, slope: Callable[[], Tensor]) -> Sums:
+        """What the coordinator needs to extrapolate, and to judge how far it can. `rows` may be a sample."""
+        is_number = ~self.known.census.is_indicator
+        x = rows.x.T[is_number]
+        squares = np.square(x - (x @ curvature / (curvature.sum() or 1))[:, None])
+        powers = np.zeros((3, len(is_number)))
+        powers[0], powers[1, is_number], powers[2, is_number] = (
+            curvature.sum(),
+            squares @ curvature,
+            squares**2 @ curvature,
+        )
+        words = "Each covariate's second and fourth powers, summed over patients, to two digits"
+        sums = Sums().add(words, powers=rounded_in_size(powers, _SMALL_CELL_STEP))
+        if self.layout.has_slope:
+            withheld = self._withheld(site)
+            sampled = len(rows) * (len(rows) < site.design.n_rows)
+            kept = packed(slope() * ~entries_with(withheld, self.size))
+            sums.add(_SLOPE, slope=kept, withheld=packed(withheld), sampled=sampled)
+        return sums
+
+    def _withheld(self, site: Site) -> Array:
+        return self._census(site).withheld_pairs(self.layout.min_cell)
+
+    def _wants_middle(self, point: Where) -> bool:
+        is_ready = self._exposed is None or point["covariance"] is not None
+        return self.model.uses_sandwich and is_ready and point.get("with_middle", True)
+
+    def _middle_sums(
+        self,
+        site: Site,
+        point: Where,
+        shares: Matrix,
+        curvature: Vector,
+        compensators: Callable[[], Matrix],
+        is_thinned: bool,
+    ) -> Sums:
+        """At a site large enough to be thinned, the middle's slope would cost more than it is worth."""
+
+        def reported(values: Matrix) -> Matrix:
+            values = by_cluster(values, site.patients)
+            return values if self._exposed is None else self._influence(point) @ values
+
+        contributions = reported(shares)
+        sums = middle_sums(contributions, curvature, site.rows(self.cause).weights)
+        if self.layout.has_slope and site.patients is None and self._exposed is None:
+            rows = slice(0 if is_thinned else None)
+            expected = shares[:, rows] if is_thinned else compensators()
+            sums.include(middle_slope_sums(shares[:, rows], expected, curvature[rows], self._withheld(site)))
+        elif point.get("last_step") is not None and self.model.kind != "linear":
+            changes = reported(score_changes(compensators(), curvature, point["last_step"]))
+            sums.include(middle_trend_sums(contributions, changes))
+        if self._exposed is not None:
+            for name in sums.summed.keys() & {"middle", "middle_trend"}:
+                sums.summed[name] *= ~packed(self._exposed)
+        return sums
+
+    def _diagnostic_sums(self, here: Derivatives, rough: Point | None, sums: Sums) -> Sums:
+        is_plain = "middle" in sums.summed and self._exposed is None
+        return diagnostic_sums(
+            self.layout, here, rough, unpacked(sums.summed["middle"], self.size) if is_plain else None
+        )
 
 
 class OwnBaselines(Baseline):
     """Each site's baseline hazard or intercept is its own, and never leaves it."""
+
+    def _census(self, site: Site) -> Census:
+        return self._bearing(site)
 
     def sums(self, site: Site, point: Where, with_diagnostics: bool) -> Sums:
         here = rough = site.likelihood(self.cause)(point["coefficients"])
         sums = Sums().add(DERIVATIVES, value=here.value, score=here.score, information=packed(here.information))
         if self.model.kind == "linear":
             sums.add("Whether the site has any patients", intercepts=site.design.n_rows > 0)
-        elif (sample := site.sample(self.cause, self._census(site))) is not site.rows(self.cause):
-            rough = site.likelihood_of(sample)(point["coefficients"])
-        if self.layout.has_slope:
-            sums.include(self._slope_sums(site, rough.slope, len(sample)))
-        middle = None
-        if self.model.uses_sandwich and point.get("with_middle", True):
-            sums.include(self._middle_sums(site, here.contributions, here.curvature))
-            middle = unpacked(sums.summed["middle"], self.size)
-        return sums.include(diagnostic_sums(self.layout, here, rough, middle)) if with_diagnostics else sums
+        else:
+            if (sample := site.sample(self.cause, self._census(site))) is not site.rows(self.cause):
+                rough = site.likelihood_of(sample)(point["coefficients"])
+            sums.include(self._slope_sums(site, sample, rough.curvature, lambda: rough.slope))
+        if self._wants_middle(point):
+            sums.include(
+                self._middle_sums(
+                    site, point, here.contributions, here.curvature, lambda: here.compensators, rough is not here
+                )
+            )
+        return sums.include(self._diagnostic_sums(here, rough, sums)) if with_diagnostics else sums
 
 
 class SharedIntercept(Baseline):
-    def first_point(self, coefficients: Vector, covariance: Matrix | None) -> Where:
-        return {"coefficients": coefficients, "covariance": covariance if self.model.firth else None}
-
-    def next_point(self, point: Where, total: Total, step: Vector, covariance: Matrix) -> Where:
-        move = np.eye(self.size)
-        move[0, 1:] = self.known.means - self.known.centre
-        return self.first_point(move @ (point["coefficients"] + step), move @ covariance @ move.T)
-
     def sums(self, site: Site, point: Where, with_diagnostics: bool) -> Sums:
         family, centre = FAMILIES[self.model.kind], self.known.centre - site.design.origin
         here = Glm(site.rows(self.cause), family, centre, point["coefficients"])
@@ -172,28 +265,34 @@ class SharedIntercept(Baseline):
 
         information = here.second_moment(here.curvature if self.model.kind == "linear" else blurred(here.curvature))
         sums = Sums().add(DERIVATIVES, value=here.value, score=here.score, information=packed(information))
-        if self.layout.has_slope:
-            sample = site.sample(self.cause, census)
-            rough = here if sample is here.rows else Glm(sample, family, centre, point["coefficients"])
-            skew = sample.weighted(rough.fitted.skew)
-            skew = rounded_in_size(skew, _SLOPE_STEP, scatter(sample)) if self.layout.min_cell else skew
-            sums.include(self._slope_sums(site, rough.third_moment(skew), len(sample)))
-        if point["covariance"] is not None:
+        rough = here
+        if self.model.kind != "linear":
+            if (sample := site.sample(self.cause, census)) is not here.rows:
+                rough = Glm(sample, family, centre, point["coefficients"])
+            sums.include(self._slope_sums(site, sample, rough.curvature, lambda: self._blurred_slope(rough)))
+        if self.model.firth and point["covariance"] is not None:
             gradient, bend = firth_row_weights(here, point["covariance"])
             words = "Firth's adjustment to the score, and to the information, summed over patients"
             sums.add(
                 words, firth_score=here.first_moment(gradient), firth_bend=packed(here.second_moment(blurred(bend)))
             )
-        middle = None
-        if self.model.uses_sandwich and point.get("with_middle", True):
-            sums.include(self._middle_sums(site, here.regressors() * blurred(here.residuals), here.curvature))
-            middle = unpacked(sums.summed["middle"], self.size)
+        if self._wants_middle(point):
+            shares = here.regressors() * blurred(here.residuals)
+            sums.include(
+                self._middle_sums(site, point, shares, here.curvature, lambda: here.compensators, rough is not here)
+            )
         if with_diagnostics:
-            sums.include(diagnostic_sums(self.layout, Quadratic(here.value, here.score, information), None, middle))
+            sums.include(self._diagnostic_sums(Quadratic(here.value, here.score, information), None, sums))
         return sums
+
+    def _blurred_slope(self, point: Glm) -> Tensor:
+        skew = point.rows.weighted(point.fitted.skew)
+        return point.third_moment(
+            rounded_in_size(skew, _SLOPE_STEP, scatter(point.rows)) if self.layout.min_cell else skew
+        )
 
     def read(self, total: Total, point: Where) -> Reading:
         reading = super().read(total, point)
-        if point["covariance"] is None:
+        if "firth_score" not in total:
             return reading
         return replace(reading, firth_terms=(total["firth_score"], unpacked(total["firth_bend"], self.size)))

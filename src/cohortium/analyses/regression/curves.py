@@ -64,3 +64,8 @@ def _limits(value: float, variance: float) -> Row:
         return {"conf_low": None, "conf_high": None}
     stretch = np.exp(min(Z_95 * np.sqrt(variance) / abs(value * np.log(value)), 50))
     return {"conf_low": float(value**stretch), "conf_high": float(value ** (1 / stretch))}
+
+
+def marked_times(layout: Layout, low: float, high: float) -> list[float]:
+    """The times that must be edges of the grid."""
+    return [time for time in (*layout.change_times, *layout.model.curve_times) if low < time < high]

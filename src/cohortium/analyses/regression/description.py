@@ -47,21 +47,17 @@ def moments(total: Total, centre: Vector) -> tuple[Vector, Vector, Array]:
 def table_one(layout: Layout, census: Census, events: Array | None, means: Vector, sds: Vector, n_rows: int) -> Listing:
     """`events` counts the patients with an event in each of the census's groups."""
     rows: list[Row] = []
-    names = described(layout)
+    names, contrasts = described(layout), census.contrasts()
     for name in layout.formula.covariates:
         if name in layout.marks.levels:
             levels, groups = list(layout.marks.levels[name]), layout.marks.level_groups(name)
         else:
             index = names.index(name)
-            if not (index < len(layout.columns) and census.is_indicator[index] and 0 <= means[index] <= 1):
+            if index not in contrasts:
                 sd = sds[index] * np.sqrt(n_rows / max(n_rows - 1, 1))
                 rows.append({"variable": name, "level": None, "mean": float(means[index]), "sd": float(sd)})
                 continue
-            is_one = layout.marks.n_levels + 3 * layout.marks.numeric.index(index) + 1
-            levels, groups = (
-                ["not 1" if census.sizes[is_one - 1] > census.sizes[is_one] else "0", "1"],
-                [is_one + 1, is_one],
-            )
+            levels, groups = ["0", "1"], list(contrasts[index][::-1])
         sizes = census.sizes[groups]
         cases = [None] * len(sizes) if events is None else shown_within(events[groups], sizes, layout.min_cell)
         for level, size, n_cases in zip(levels, sizes, cases, strict=True):

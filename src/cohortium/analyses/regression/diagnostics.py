@@ -24,8 +24,8 @@ _EVENTS_PER_DF = 2
 def diagnostic_sums(layout: Layout, here: Derivatives, rough: Derivatives | None, middle: Matrix | None) -> Sums:
     """`rough` is the same likelihood on the site's sample."""
     sums = Sums()
-    if _tests_heterogeneity(layout):
-        is_robust = middle is not None and layout.model.kind != "fine-gray"
+    is_robust = layout.model.uses_sandwich and layout.model.kind != "fine-gray"
+    if _tests_heterogeneity(layout) and (middle is not None or not is_robust):
         precision, rank = generalised_inverse(middle if is_robust and middle is not None else here.information)
         words = "How far this site's score is from zero, for a test of whether sites differ"
         sums.add(words, misfit=here.score @ precision @ here.score, rank=rank)

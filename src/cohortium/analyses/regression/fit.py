@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from cohortium.analyses.cells import check_cases
 from cohortium.analyses.protocol import Analysis, Request, Sums, Total
 from cohortium.analyses.regression.answer import answer
 from cohortium.analyses.regression.baselines import Baseline, OwnBaselines, SharedIntercept, among_all
+from cohortium.analyses.regression.counts import check_network
 from cohortium.analyses.regression.diagnostics import diagnostic_tables
 from cohortium.analyses.regression.identify import infinite, undetermined
 from cohortium.analyses.regression.judge import Judge, Verdict
@@ -59,18 +59,10 @@ class Fit(Analysis[Site]):
         if request.stage == "start":
             # A linear model's sums do not depend on a start, so later rounds would only repeat them.
             return Sums() if self.model.kind == "linear" else start_sums(data, self.cause)
-        if self.setting.masked:
-            self._check_cases(self.known.cases[self.cause], self.known.census.n_patients, "The network")
-        else:
-            cases = data.members.count(data.rows(self.cause).y != 0)
-            self._check_cases(cases, data.members.census.n_patients, f'Site "{data.name}"')
+        check_network(self.layout, self.known, self.cause)
         if request.stage == "profile":
             return Profile(self.baseline).contribute(data, request)
         return self.baseline.sums(data, request["point"], self.layout.options.extras)
-
-    def _check_cases(self, cases: int, n_patients: int, where: str) -> None:
-        if self.model.kind != "linear":
-            check_cases(cases, n_patients, self.layout.min_cell, where)
 
     def update(self, request: Request, total: Total) -> Request | Result:
         if request.stage == "start":
@@ -104,21 +96,25 @@ class Fit(Analysis[Site]):
         if self._decrement(judge) < self.layout.options.enough:
             return self._finish(request, total, judge, move, replace(verdict, distance=math.inf))
         there, back = (self.baseline.after(point, total, kept, move, share) for share in (verdict.trusted_share, 0))
-        best = {"value": judge.expansion.value, "coefficients": back["coefficients"]}
+        best = {
+            "value": judge.expansion.value - 4 * reading.bias * self.known.cases[self.cause],
+            "coefficients": back["coefficients"],
+        }
         return request.then("step", point=there, best=best, inflation=inflation, steps=request["steps"] + 1)
 
     def _first_step(self, total: Total) -> Request:
         n_patients, cases = self.known.census.n_patients, self.known.cases[self.cause]
         outcome = self.layout.formula.response.column
         if self.model.kind == "linear":
+            check_network(self.layout, self.known, self.cause)
             point = self.baseline.first_point(np.zeros(len(self.layout.names)), None)
             return Request("step", {"point": point | {"with_middle": False}, "steps": 0})
         if not cases:
             raise NoEventsError(f'Column "{outcome}" has no events, so there is nothing to fit. Check its coding.')
         if cases == n_patients and self.model.kind == "logistic" and not self.model.id:
             raise FitError(f'Column "{outcome}" has nothing but events, so there is nothing to fit. Check its coding.')
-        self._check_cases(cases, n_patients, "The network" if self.setting.masked else "A site")
-        point = self.baseline.first_point(*starting_point(self.layout, total, self.known))
+        check_network(self.layout, self.known, self.cause)
+        point = self.baseline.first_point(*starting_point(self.layout, total, self.known, self.cause))
         return Request("step", {"point": point, "steps": 0})
 
     def _overshot(self, request: Request, judge: Judge) -> bool:
@@ -148,7 +144,7 @@ class Fit(Analysis[Site]):
             return False
         if self.model.kind == "linear":
             # The residual sum of squares is a difference, which loses digits if the fit explains nearly everything.
-            return request["steps"] > 0 or move.value < 1e-6 * judge.reading.here.value
+            return request["steps"] > 0 or bool(move.value < 1e-6 * judge.reading.here.value)
         tolerance = self.layout.tolerance
         errors_tolerance = tolerance if self.layout.is_pooled else _ERRORS_TOLERANCE * tolerance
         return verdict.distance <= tolerance and verdict.error_of_errors <= errors_tolerance
@@ -164,18 +160,18 @@ class Fit(Analysis[Site]):
         covariance, df, dispersion = verdict.covariance, None, 1.0
         if self.model.kind == "linear":
             n_rows = self.known.n_rows
-            df = int(n_rows - kept.sum() - (total["intercepts"] if "intercepts" in total else 0))
+            df = int(n_rows - kept.sum() - total.summed.get("intercepts", 0))
             if df < 1 or move.value >= 1e-24 * request.get("best", {"value": 0.0})["value"]:
                 raise FitError("The model fits every row exactly, so it has no standard errors. Use fewer terms.")
             dispersion = -2 * move.value / df
             middle = judge.reading.middle
-            covariance = covariance * dispersion if middle is None else covariance @ middle @ covariance
+            covariance = covariance * dispersion if middle is None else covariance @ middle.matrix @ covariance
         cases = self.known.census.n_patients if self.model.kind == "linear" else self.known.cases[self.cause]
         tables = diagnostic_tables(layout, total, kept, cases, dispersion) if layout.options.extras else {}
         is_settled = math.isfinite(verdict.distance) and verdict.shift <= 0.7
         if not is_settled:
             bread, middle = judge.covariance, judge.reading.middle
-            covariance = bread if middle is None else bread @ middle @ bread
+            covariance = bread if middle is None else bread @ middle.matrix @ bread
         result = answer(
             layout,
             self.known,

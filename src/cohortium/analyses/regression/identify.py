@@ -19,7 +19,7 @@ def undetermined(layout: Layout, known: Knowledge, information: Matrix) -> list[
     variances = np.diag(centred)
     scales = np.divide(variances, known.sds**2, out=np.zeros(len(names)), where=known.sds > 0)
     problems = []
-    for index in np.flatnonzero(scales <= 1e-10 * max(scales.max(initial=0), 1e-3)):
+    for index in np.flatnonzero(scales <= 1e-10 * max(scales.max(initial=0), 1e-3)).tolist():
         if not reasons[index]:
             where = (
                 "among the patients who bear on the fit" if first or layout.model.shares_hazard else "within any site"

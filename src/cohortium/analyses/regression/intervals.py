@@ -1,6 +1,7 @@
 """The intervals of a shared baseline hazard, and each patient's exposure in them. Every party derives them alike."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +18,16 @@ _MOST_INTERVALS = 100
 _CENSORED, _FAILED, _COMPETING, _ENTERED = range(4)
 
 
+class Jumps(NamedTuple):
+    """For each step of time: the exposure of those who outlast it, and of those who fail in it."""
+
+    outlasting: Vector
+    failing: Vector
+
+
 class Intervals:
-    def __init__(self, layout: Layout, times: TimeTable, cause: int) -> None:
-        self.layout, self.times = layout, times
+    def __init__(self, layout: Layout, times: TimeTable, cause: int, floor: int) -> None:
+        self.layout, self.times, self._floor = layout, times, floor
         self._failing = times.exits[1 + list(layout.causes).index(cause)]
         self._competing = times.exits[1:].sum(axis=0) - self._failing
         self.of_step = self._merge_steps()
@@ -27,8 +35,7 @@ class Intervals:
 
     def _merge_steps(self) -> Array:
         """An interval closes once it has enough events and, without masks, no site has a few patients leaving in it."""
-        counts, size = self.times.counts, len(self._failing)
-        floor = 2 ** int(np.flatnonzero(counts["floors"]).max())
+        counts, size, floor = self.times.counts, len(self._failing), self._floor
         wanted = max(_FEWEST_EVENTS, floor, self._failing.sum() / _MOST_INTERVALS)
         events = sums_before(self._failing)
         leaving = sums_before(counts.get("leaving_by_site", np.zeros((1, size))))
@@ -41,7 +48,7 @@ class Intervals:
         changes = step_of(self.times.edges, np.array(self.layout.change_times)) + 1
         ends = [0]
         for last in (*changes, size):
-            if len(changes) and not is_enough(ends[-1], np.array([last]), self.layout.min_cell)[0]:
+            if len(changes) and not is_enough(ends[-1], np.array([last]), floor)[0]:
                 raise PrivacyError("A period of model.changes has too few events or patients. Use fewer change times.")
             candidates = np.arange(ends[-1] + 1, last)
             is_rest_enough = (events[last] - events[candidates] >= wanted) & ~is_small(
@@ -67,23 +74,39 @@ class Intervals:
         return np.maximum(np.r_[1, np.cumprod(staying[:-1])], 1e-100)
 
     @cached_property
-    def _jumps(self) -> tuple[Vector, Vector]:
-        """Each step's jump for those who outlast it, and for those who fail in it."""
-        from scipy.special import digamma
-
-        d, at_risk = self._failing, self.times.at_risk
+    def _at_risk(self) -> Vector:
+        at_risk = self.times.at_risk
         if self.layout.model.kind == "fine-gray":
             at_risk = at_risk + self._uncensored * sums_before(self._competing / self._uncensored)[:-1]
-        at_risk = np.maximum(at_risk, 1e-9)
-        # The sums of 1 / (n - j) and of (1 - j / d) / (n - j) over j < d. They also suit times that are not tied.
-        efron = digamma(at_risk + 1) - digamma(at_risk - d + 1)
-        efron_failing = (d > 0) - (at_risk - d) * efron / np.maximum(d, 1)
-        breslow = self.times.tied * (self.layout.model.ties == "breslow")
-        return breslow * d / at_risk + (1 - breslow) * efron, breslow * d / at_risk + (1 - breslow) * efron_failing
+        return np.maximum(at_risk, 1e-9)
 
-    def exposure_table(self, steps: Array, kinds: Array) -> Matrix:
+    def jumps(self, severities: Vector) -> Jumps:
+        """An interval's severity is the mean risk of those who fail in it, over that of those at risk.
+
+        Efron's jumps are the sums over j < d of 1 / (n - j severity), and of 1 - j/d times that. They also suit times
+        that are not tied.
+        """
+        d, n = self._failing, self._at_risk
+        severity = np.minimum(severities[self.of_step], n / np.maximum(d, 1e-9))
+        steps = np.repeat(np.arange(len(d)), d)
+        j = np.arange(len(steps)) - sums_before(d)[steps]
+        terms = 1 / (n[steps] - j * severity[steps])
+        efron = [np.bincount(steps, each, len(d)) for each in (terms, terms * (1 - j / d[steps]))]
+        breslow = self.times.tied * (self.layout.model.ties == "breslow")
+        return Jumps(*(breslow * d / n + (1 - breslow) * each for each in efron))
+
+    def severities(self, jumps: Jumps, risks: Vector, failing_risks: Vector) -> Vector:
+        """From the risks summed by exposure, and those summed over the patients who fail."""
+        shortfall = self.mean_over_events(jumps.outlasting - jumps.failing)
+        mean_risks = (risks + shortfall * failing_risks) / np.bincount(self.of_step, jumps.outlasting * self._at_risk)
+        return failing_risks / self.events / mean_risks
+
+    def mean_over_events(self, values: Vector) -> Vector:
+        return np.bincount(self.of_step, values * self._failing) / self.events
+
+    def exposure_table(self, jumps_by_step: Jumps, steps: Array, kinds: Array) -> Matrix:
         """Exposure in each interval from the start of time up to an exit, or an entry, of each kind in each step."""
-        jumps, failing = self._jumps
+        jumps, failing = jumps_by_step
         first_steps = np.searchsorted(self.of_step, np.arange(len(self.events) + 1))
 
         def up_to(values: Vector, ends: Array) -> Matrix:
@@ -105,24 +128,25 @@ class Intervals:
 class Exposures:
     """Rows by intervals, as a linear map and its transpose. Rows that leave alike share one row of the table."""
 
-    def __init__(self, intervals: Intervals, rows: Rows, site: str) -> None:
+    def __init__(self, intervals: Intervals, jumps: Jumps, rows: Rows, site: str) -> None:
         assert rows.stop is not None
+        self._intervals, self._jumps = intervals, jumps
         edges = intervals.times.edges
         steps = step_of(edges, rows.stop)
         self.interval_of_exit = intervals.of_step[steps]
         intervals.check_site(np.bincount(self.interval_of_exit), site)
         kinds = _FAILED * (rows.y != 0) + (0 if rows.competing is None else _COMPETING * rows.competing)
-        self._parts = [(1, *self._table(intervals, steps, kinds))]
+        self._parts = [(1, *self._table(steps, kinds))]
         if rows.start is not None:
             # A row that was split at a change, and had no start of its own, starts before time does.
-            index, table = self._table(intervals, step_of(edges, rows.start), np.full(len(rows), _ENTERED))
+            index, table = self._table(step_of(edges, rows.start), np.full(len(rows), _ENTERED))
             self._parts.append((-1, np.where(rows.start < 0, len(table), index), np.pad(table, ((0, 1), (0, 0)))))
 
-    @staticmethod
-    def _table(intervals: Intervals, steps: Array, kinds: Array) -> tuple[Array, Matrix]:
+    def _table(self, steps: Array, kinds: Array) -> tuple[Array, Matrix]:
         codes = 4 * steps + kinds
         occurs = np.bincount(codes) > 0
-        return (np.cumsum(occurs) - 1)[codes], intervals.exposure_table(*np.divmod(np.flatnonzero(occurs), 4))
+        table = self._intervals.exposure_table(self._jumps, *np.divmod(np.flatnonzero(occurs), 4))
+        return (np.cumsum(occurs) - 1)[codes], table
 
     def by_interval(self, values: Vector) -> Vector:
         return np.sum([sign * np.bincount(index, values, len(table)) @ table for sign, index, table in self._parts], 0)

@@ -1,12 +1,24 @@
 """What earlier rounds have taught every party about the network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from cohortium.analyses.marks import Census
 from cohortium.analyses.regression.time_table import TimeTable
-from cohortium.arrays import Vector
+from cohortium.arrays import Array, Vector
+
+
+@dataclass(frozen=True)
+class CauseCounts:
+    by_group: Array
+    """Patients with an event, in each group of the census."""
+    has_few: Array
+    """The groups with few events or few non-events, in any total that can be read."""
+    bearing: Census | None
+    """The patients who bear on their site's own likelihood, where that is summed."""
+    allows_tests: bool
+    """Whether those patients pass the small-cell rule."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +33,9 @@ class Knowledge:
     """The centre for the next round."""
     sds: Vector
     times: TimeTable | None = None
+    floor: int = 0
+    """The highest `min_cell` of any site."""
+    causes: dict[int, CauseCounts] = field(default_factory=dict)
 
     @property
     def reach(self) -> Vector:

@@ -26,7 +26,8 @@ class Options:
     """The distance to the pooled fit at which the rounds end, in standard errors."""
     forgiving: bool = False
     """For covariates that only adjust. One that is constant, aliased or too rare is left out, with a note, and one
-    that separates the outcome keeps a large coefficient, with a note. Each row has its last `step`, in standard errors."""
+    that separates the outcome keeps a large coefficient, with a note.
+    Each row has its last `step`, in standard errors."""
     enough: float = 0.0
     """With `forgiving`, also finish once the Newton decrement is under this. The distance is then not known."""
 

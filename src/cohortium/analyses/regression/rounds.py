@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from cohortium.analyses.cells import check_cases
 from cohortium.analyses.marks import Census
 from cohortium.analyses.protocol import Analysis, Request, Setting, Sums, Total
 from cohortium.analyses.regression.causes import EachCause
-from cohortium.analyses.regression.curves import curves
+from cohortium.analyses.regression.counts import count_sums, failing_columns, read_counts
+from cohortium.analyses.regression.curves import curves, marked_times
 from cohortium.analyses.regression.description import described, moment_sums, moments, table_one
 from cohortium.analyses.regression.fit import Fit
 from cohortium.analyses.regression.knowledge import Knowledge
@@ -23,33 +23,33 @@ from cohortium.analyses.regression.site import Site
 from cohortium.analyses.regression.start import centre_sums, rough_centre
 from cohortium.analyses.regression.time_table import TimeTable, first_grid, time_sums
 from cohortium.analyses.result import Listing, Result
+from cohortium.arrays import Vector
 from cohortium.errors import FitError, PrivacyError, StudyError
 from cohortium.tables import Design
 
 _MOST_REFINEMENTS = 6
-_POWERS = np.arange(-40, 88)
+_POWERS_OF_TWO = 2.0 ** np.arange(-40, 88)
 
 
 class RegressionRounds(Analysis[Site]):
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout.setting)
         self.layout, self.model = layout, layout.model
-        self.time_range = self.study.ranges.get(layout.formula.stop or "")
+        self.time = layout.formula.stop or ""
+        self.time_range = self.study.ranges.get(self.time)
         if layout.shares_hazard and not self.time_range:
-            time = layout.formula.stop
-            raise StudyError(
-                f'A shared baseline hazard needs the range of "{time}". Add {time} = [0, longest] under [ranges].'
-            )
+            remedy = f"Add {self.time} = [0, longest] under [ranges]."
+            raise StudyError(f'A shared baseline hazard needs the range of "{self.time}". {remedy}')
         # Counts by time step are exempt from the small-cell rule, so a site's own leave only where the study asks.
         is_allowed = self.setting.masked or layout.is_pooled or layout.shares_hazard or bool(self.model.curve_times)
         self.has_curves = self.model.is_survival and layout.options.extras and is_allowed
         self.site_results: Analysis[Any] | None = None
-        if self.study.privacy.site_results and layout.options.extras and not layout.is_pooled:
+        if self.study.privacy.site_results and layout.options.extras and self.model.estimator == "auto":
             from cohortium.analyses.regression import analysis
 
-            self.site_results = analysis(
-                Setting(self.study.with_model(estimator="meta"), self.setting.sites, layout.min_cell)
-            )
+            meta = self.study.with_model(estimator="meta")
+            self.site_results = analysis(Setting(meta, self.setting.sites, layout.min_cell))
+        self._last: tuple[Request | None, Any] = (None, None)
 
     def _fits(self, known: Knowledge | None) -> EachCause:
         return EachCause(self.layout, lambda cause: Fit(self.layout, cause, known))
@@ -57,18 +57,15 @@ class RegressionRounds(Analysis[Site]):
     def _knowledge(self, request: Request) -> Knowledge:
         size, centre = len(self.layout.columns), request["centre"]
         return Knowledge(
-            census=Census(self.layout.marks, request["census"]),
-            n_rows=request["n_rows"],
-            cases=dict(zip(self.layout.causes, map(int, request["cases"]), strict=True)),
+            **read_counts(self.layout, Total(request["counts"])),
             centre=centre[:size],
             means=request.get("means", centre)[:size],
             sds=request.get("sds", centre * 0)[:size],
             times=TimeTable(request["edges"], request["times"]) if self.layout.shares_hazard else None,
         )
 
-    def _grid(self, low: float, high: float) -> Any:
-        marked = [time for time in (*self.layout.change_times, *self.model.curve_times) if low < time < high]
-        return first_grid(low, high, marked)
+    def _grid(self, low: float, high: float) -> Vector:
+        return first_grid(low, high, marked_times(self.layout, low, high))
 
     def first_request(self) -> Request:
         edges = self._grid(*self.time_range) if self.layout.shares_hazard and self.time_range else None
@@ -78,63 +75,46 @@ class RegressionRounds(Analysis[Site]):
         return Site(self.layout, design)
 
     def contribute(self, data: Site, request: Request) -> Sums:
-        sums = Sums()
-        known = None if request.stage == "start" else self._knowledge(request)
-        if not self.setting.masked:
-            data = self._checked(data, data.members.census, f'Site "{data.name}"')
-        elif known:
-            data = self._checked(data, known.census, "The network")
+        # In a rehearsal every site answers the same request, and what they derive from it is worth sharing.
+        if (last := self._last)[0] is not request:
+            known = None if request.stage == "start" else self._knowledge(request)
+            last = self._last = (request, (known, self._fits(known)))
+        known, fits = last[1]
+        site, sums = self._checked(data, known), Sums()
         if request.stage == "times" or (request["edges"] is not None and "times" not in request.values):
-            sums.include(time_sums(data, request["edges"]), "times")
+            sums.include(time_sums(site, request["edges"]), "times")
         if request.stage == "times":
             return sums
         if request.stage == "start":
-            sums.include(self._counts(data))
+            sums.include(self._first_sums(site))
         elif "means" not in request.values:
-            sums.include(moment_sums(data, request["centre"]), "moments")
-        return sums.include(self._fits(known).contribute([data] * len(self.layout.causes), request["fits"]), "fits")
+            sums.include(moment_sums(site, request["centre"]), "moments")
+        return sums.include(fits.contribute([site] * len(self.layout.causes), request["fits"]), "fits")
 
-    def _checked(self, site: Site, census: Census, where: str) -> Site:
-        min_cell, n_parameters = self.layout.min_cell, len(self.layout.names)
-        if not self.layout.options.forgiving:
-            census.check(n_parameters, min_cell, where)
-            return site
-        failing = census.failing_columns(min_cell)
-        census.check_size(n_parameters - int(failing.sum()), min_cell, where)
+    def _checked(self, site: Site, known: Knowledge | None) -> Site:
+        """Under masks, nobody knows the counts that matter until round 1 has been added up."""
+        failing = failing_columns(site, known) if self.layout.options.forgiving else np.zeros(0, bool)
+        if not self.setting.masked:
+            self._check(site.members.census, int(failing.sum()), f'Site "{site.name}"')
+        elif known:
+            self._check(known.census, int(failing.sum()), "The network")
         return site.without(failing)
 
-    def _counts(self, site: Site) -> Sums:
-        layout = self.layout
-        has_event = [site.rows(cause).y != 0 for cause in layout.causes] * (self.model.kind != "linear")
-        sums = site.members.census.sums(self.setting.masked)
-        sums.add("The number of rows", n_rows=site.given.n_rows)
-        if has_event:
-            cases = [site.members.count(rows) for rows in has_event]
-            refusals = [not self.setting.masked and self._refuses(site, count) for count in cases]
-            cases = [0 if refuses else count for count, refuses in zip(cases, refusals, strict=True)]
-            sums.add("The number of patients with an event", cases=cases, refusals=refusals)
-            sums.include(centre_sums(site))
-        if has_event and layout.options.extras:
-            by_group = site.members.count_by_group(np.logical_or.reduce(has_event))
-            sums.add("The number of patients with an event, for each level or indicator", cases_by_group=by_group)
-        if self.has_curves and not self.time_range:
-            longest = site.given.columns[str(layout.formula.stop)].max(initial=0)
-            is_power = np.arange(len(_POWERS)) == min(np.searchsorted(2.0**_POWERS, longest), len(_POWERS) - 1)
-            sums.add("The longest follow-up, rounded up to a power of two", longest=is_power)
-        if self.site_results:
-            own = self.site_results.contribute(self.site_results.prepare(site.given), self.site_results.first_request())
-            sums.include(own, "sites")
-        return sums
+    def _check(self, census: Census, n_left_out: int, where: str) -> None:
+        check = census.check_size if self.layout.options.forgiving else census.check
+        check(len(self.layout.names) - n_left_out, self.layout.min_cell, where)
 
-    def _refuses(self, site: Site, cases: int) -> bool:
-        """Without masks even a count can be read. One rare cause need not stop the others."""
-        try:
-            check_cases(cases, site.members.census.n_patients, self.layout.min_cell, f'Site "{site.name}"')
-        except PrivacyError:
-            if len(self.layout.causes) == 1:
-                raise
-            return True
-        return False
+    def _first_sums(self, site: Site) -> Sums:
+        sums = Sums().include(count_sums(site), "counts")
+        if self.model.kind != "linear":
+            sums.include(centre_sums(site))
+        if self.has_curves and not self.time_range:
+            longest = np.searchsorted(_POWERS_OF_TWO[:-1], site.given.columns[self.time].max(initial=0))
+            words = "The longest follow-up, rounded up to a power of two"
+            sums.add(words, longest=np.arange(len(_POWERS_OF_TWO)) == longest)
+        if meta := self.site_results:
+            sums.include(meta.contribute(meta.prepare(site.given), meta.first_request()), "sites")
+        return sums
 
     def update(self, request: Request, total: Total) -> Request | Result:
         if "times/exits" in total:
@@ -148,30 +128,25 @@ class RegressionRounds(Analysis[Site]):
             if is_lost.any():
                 return request.then("fit", centre=np.where(is_lost, means, request["centre"]))
             request = request.then("fit", means=means, sds=sds)
-        state = self._fits(self._knowledge(request)).update(request["fits"], total.part("fits"))
+        known = self._knowledge(request)
+        state = self._fits(known).update(request["fits"], total.part("fits"))
         if isinstance(state, Request):
             return request.then("fit", fits=state, centre=request["means"])
-        return replace(state, tables=self._tables(request) | state.tables)
+        return replace(state, tables=self._tables(request, known) | state.tables)
 
     def _counted(self, request: Request, total: Total) -> Request:
-        layout, census = self.layout, Census.of(self.layout.marks, total)
-        if layout.options.forgiving:
-            census.check_size(1, layout.min_cell, "The network")
-        else:
-            census.check(len(layout.names), layout.min_cell, "The network")
+        layout, counts = self.layout, total.part("counts")
+        census = Census.of(layout.marks, counts)
+        self._check(census, len(layout.columns) * layout.options.forgiving, "The network")
         if not census.n_patients:
             raise FitError("There are no patients to fit.")
         centre = rough_centre(total) if "centre_sums" in total else np.zeros(len(layout.columns))
         edges = request["edges"]
         if self.has_curves and edges is None:
-            edges = self._grid(*(self.time_range or (0, 2.0 ** _POWERS[total["longest"] > 0].max())))
+            edges = self._grid(*(self.time_range or (0, _POWERS_OF_TWO[total["longest"] > 0].max())))
         return request.then(
             "times",
-            census=census.counts,
-            n_rows=int(total["n_rows"]),
-            # A cause that any site refused counts as the smallest of cells.
-            cases=np.where(total["refusals"] > 0, 1, total["cases"]) if "cases" in total else np.zeros(1, int),
-            cases_by_group=total.summed.get("cases_by_group"),
+            counts=counts.summed,
             centre=np.pad(centre, (0, len(described(layout)) - len(centre))),
             edges=edges,
             starts=total.part("fits").summed,
@@ -186,9 +161,8 @@ class RegressionRounds(Analysis[Site]):
             if request["refinements"] == _MOST_REFINEMENTS:
                 raise FitError('The times are too unevenly spread for a shared baseline. Use baseline = "per-site".')
             return request.then("times", edges=finer, refinements=request["refinements"] + 1)
-        return request.then(
-            "fit", fits=self._fits(known).update(request["fits"], Total(request["starts"])), starts=None
-        )
+        fits = self._fits(known).update(request["fits"], Total(request["starts"]))
+        return request.then("fit", fits=fits, starts=None)
 
     def _site_estimates(self, total: Total) -> dict[str, Any] | None:
         if not self.site_results:
@@ -200,12 +174,15 @@ class RegressionRounds(Analysis[Site]):
         assert isinstance(result, Result)
         return vars(result.tables["site_estimates"])
 
-    def _tables(self, request: Request) -> dict[str, Listing]:
+    def _tables(self, request: Request, known: Knowledge) -> dict[str, Listing]:
         layout, tables = self.layout, {}
         if layout.options.extras and layout.formula.covariates:
-            census = Census(layout.marks, request["census"])
-            events, means, sds, n_rows = (request[name] for name in ("cases_by_group", "means", "sds", "n_rows"))
-            tables["table_one"] = table_one(layout, census, events, means, sds, n_rows)
+            events = (
+                None if self.model.kind == "linear" else np.sum([each.by_group for each in known.causes.values()], 0)
+            )
+            tables["table_one"] = table_one(
+                layout, known.census, events, request["means"], request["sds"], known.n_rows
+            )
         if self.has_curves:
             tables["curves"] = curves(layout, TimeTable(request["edges"], request["times"]))
         if request["site_estimates"]:

@@ -14,8 +14,9 @@ from cohortium.analyses.protocol import Sums, Total
 from cohortium.analyses.regression.baselines import Baseline, Reading, Where
 from cohortium.analyses.regression.blur import rounded, scatter
 from cohortium.analyses.regression.diagnostics import diagnostic_sums
-from cohortium.analyses.regression.intervals import Exposures, Intervals
+from cohortium.analyses.regression.intervals import Exposures, Intervals, Jumps
 from cohortium.analyses.regression.site import Site
+from cohortium.analyses.regression.thinning import reciprocal
 from cohortium.arrays import Matrix, Tensor, Vector
 from cohortium.inference.newton import Quadratic
 from cohortium.likelihoods.moments import cube, gram, packed, symmetrised, unpacked
@@ -29,7 +30,7 @@ class SharedHazard(Baseline):
     @cached_property
     def intervals(self) -> Intervals:
         assert self.known.times
-        return Intervals(self.layout, self.known.times, self.cause)
+        return Intervals(self.layout, self.known.times, self.cause, self.known.floor)
 
     @cached_property
     def _powers(self) -> Matrix:
@@ -39,7 +40,14 @@ class SharedHazard(Baseline):
         return position ** np.arange(np.clip(len(events) // 3, 1, 3))[:, None]
 
     def first_point(self, coefficients: Vector, covariance: Matrix | None) -> Where:
-        return {"coefficients": coefficients, "hazards": np.ones(len(self.intervals.events)), "means": None}
+        ones = np.ones(len(self.intervals.events))
+        own = {"hazards": ones, "jumps": list(self.intervals.jumps(ones)), "with_middle": False}
+        return super().first_point(coefficients, None) | own
+
+    def _next_jumps(self, point: Where, total: Total) -> Jumps:
+        return self.intervals.jumps(
+            self.intervals.severities(Jumps(*point["jumps"]), total["risks"], total["failing_risks"])
+        )
 
     def next_point(self, point: Where, total: Total, step: Vector, covariance: Matrix) -> Where:
         events, means = total["events"], total["risk_sums"] / total["risks"]
@@ -47,11 +55,15 @@ class SharedHazard(Baseline):
         coefficients, recentring = point["coefficients"] + step, self.known.means - self.known.centre
         growth = step @ (means + drift[:, None] / 2) - recentring @ coefficients
         hazards = events / total["risks"] * np.exp(-np.clip(growth, -_LARGEST_PREDICTOR, _LARGEST_PREDICTOR))
-        return {"coefficients": coefficients, "hazards": hazards, "means": means + (drift - recentring)[:, None]}
+        means = means + (drift - recentring)[:, None]
+        # The new jumps are scaled like the old, so that the hazards still fit them.
+        old, new = Jumps(*point["jumps"]), self._next_jumps(point, total)
+        jumps = [old.outlasting, old.outlasting * _failing_share(new)]
+        return super().next_point(point, total, step, covariance) | {"hazards": hazards, "means": means, "jumps": jumps}
 
     def sums(self, site: Site, point: Where, with_diagnostics: bool) -> Sums:
         rows, hazards = site.rows(self.cause), point["hazards"]
-        exposures = Exposures(self.intervals, rows, site.name)
+        exposures = Exposures(self.intervals, Jumps(*point["jumps"]), rows, site.name)
         x = rows.x.T - (self.known.centre - site.design.origin)[:, None]
         eta = np.clip(replace(rows, x=x.T).predictor(point["coefficients"]), -_LARGEST_PREDICTOR, _LARGEST_PREDICTOR)
         eta = rounded(eta, _STEP, scatter(rows))
@@ -61,6 +73,7 @@ class SharedHazard(Baseline):
             f"For each of {len(hazards)} intervals of time, the events, and the risks and risk-weighted covariates "
             "summed over the patients at risk",
             events=np.bincount(exposures.interval_of_exit, observed, len(hazards)).astype(float),
+            failing_risks=np.bincount(exposures.interval_of_exit, risks * rows.y, len(hazards)).astype(float),
             risks=exposures.by_interval(risks),
             risk_sums=np.array([exposures.by_interval(risks * column) for column in x]),
         )
@@ -70,13 +83,14 @@ class SharedHazard(Baseline):
             event_sums=x @ observed,
             products=[packed(gram(x.T, curvature)) for curvature in curvatures],
         )
-        if self.layout.has_slope:
-            sums.include(self._slope_sums(site, cube(x.T, (x * curvatures[0]).T), len(rows)))
-        if self.model.uses_sandwich and (means := point["means"]) is not None:
-            contributions = (observed - curvatures[0]) * x + risks * exposures.by_row(hazards * means)
-            contributions -= observed * means[:, exposures.interval_of_exit]
-            sums.include(self._middle_sums(site, contributions, curvatures[0]))
-        if with_diagnostics:
+        curvature = curvatures[0]
+        sums.include(self._slope_sums(site, rows, curvature, lambda: cube(x.T, (x * curvature).T)))
+        if self._wants_middle(point):
+            compensators = curvature * x - risks * exposures.by_row(hazards * point["means"])
+            shares = observed * (x - point["means"][:, exposures.interval_of_exit]) - compensators
+            sums.include(self._middle_sums(site, point, shares, curvature, lambda: compensators, False))
+        # The tests compare patients within sites, where a rare level may rest on too few.
+        if with_diagnostics and self.known.causes[self.cause].allows_tests:
             own = site.likelihood(self.cause)(point["coefficients"])
             sums.include(diagnostic_sums(self.layout, own, own, None))
         return sums
@@ -104,18 +118,19 @@ class SharedHazard(Baseline):
         def mismatch(fitted: Vector) -> float:
             return float(np.sqrt(events @ (fitted / events - 1) ** 2 / events.sum()))
 
-        slope, roughness = self._read_slope(total)
-        scale = events.sum() / expected.sum()
-        if slope is not None:
-            slope = scale * self._central(slope, means, expected, regression, moments)
-        reading = Reading(here, slope, roughness + 0.1 + mismatch(scale * expected), noise=_STEP / np.sqrt(12))
+        scale, slope = events.sum() / expected.sum(), None
+        if "slope" in total:
+            slope = scale * self._central(unpacked(total["slope"], self.size, 3), means, expected, regression, moments)
+        reading = self._reading(total, point, here, slope)
         # The covariance of x differs between intervals by far less than its own size.
-        misfit = 0.2 * mismatch(mix @ powers * expected)
-        if "middle" not in total:
-            return replace(reading, misfit=misfit)
-        middle, misfit = unpacked(total["middle"], self.size), misfit + 0.2 * mismatch(expected)
-        sensitivity = float(total["curvatures"][1] / total["curvatures"][0])
-        return replace(reading, middle=middle, middle_sensitivity=sensitivity, misfit=misfit)
+        misfit = 0.2 * (mismatch(mix @ powers * expected) + (mismatch(expected) if reading.middle else 0))
+        roughness = reading.roughness + 0.1 + mismatch(scale * expected)
+        old = Jumps(*point["jumps"])
+        change = self.intervals.mean_over_events(
+            old.outlasting * _failing_share(self._next_jumps(point, total)) - old.failing
+        )
+        bias = float(np.abs(change) @ (total["failing_risks"] / risks * events) / events.sum())
+        return replace(reading, roughness=roughness, misfit=misfit, bias=bias, noise=_STEP / np.sqrt(12))
 
     @staticmethod
     def _central(third: Tensor, means: Matrix, expected: Vector, regression: Matrix, moments: Tensor) -> Tensor:
@@ -123,6 +138,6 @@ class SharedHazard(Baseline):
         mean_by_covariance = np.einsum("ij,jkl->ikl", means * expected @ regression.T, moments)
         return third - 3 * symmetrised(mean_by_covariance) - cube(means.T, (means * expected).T)
 
-    def _read_slope(self, total: Total) -> tuple[Tensor | None, float]:
-        is_off_centre = (np.abs(total["risk_sums"].sum(axis=1) / total["risks"].sum()) > 2 * self.known.reach).any()
-        return (None, 0.0) if "slope" in total and total["withheld"] and is_off_centre else super()._read_slope(total)
+
+def _failing_share(jumps: Jumps) -> Vector:
+    return jumps.failing * reciprocal(jumps.outlasting)

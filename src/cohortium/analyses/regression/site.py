@@ -28,6 +28,8 @@ class Site:
         self.given = design
         self.design = _split_at_changes(layout, design) if layout.change_times else design
         self._likelihoods: dict[int, Likelihood] = {}
+        self._bearing: dict[int, Census] = {}
+        self._samples: dict[int, Rows] = {}
         self._rows: dict[int, Rows] = {}
 
     @cached_property
@@ -72,17 +74,36 @@ class Site:
             return partial(Partial, risk_sets(rows, model.ties == "efron"))
         return partial(OwnIntercept, rows, FAMILIES[model.kind])
 
+    def bearing(self, cause: int) -> Census:
+        """The patients who bear on `likelihood`. The others add nothing to its sums, so they hide nobody in them."""
+        if cause not in self._bearing:
+            rows, kind = self.rows(cause), self.layout.model.kind
+            has_outcome = kind == "linear" or (rows.y.any() and (kind != "logistic" or not rows.y.all()))
+            bears = np.full(len(rows), has_outcome)
+            if has_outcome and rows.stop is not None:
+                times = rows.stop[rows.y != 0]
+                bears = rows.stop >= times[0]
+                if rows.start is not None:
+                    bears = np.searchsorted(times, rows.stop, "right") > np.searchsorted(times, rows.start, "right")
+                bears = bears if rows.competing is None else bears | rows.competing
+            self._bearing[cause] = self.members.census_among(bears, self.spread.variances == 0)
+        return self._bearing[cause]
+
     def sample(self, cause: int, census: Census | None = None) -> Rows:
         """The rows themselves or, at a large site, a weighted sample: enough for whatever needs only a few digits.
 
         Thinning must not leave a few patients alone in a cell, so it spares the cells that `census` shows to be thin.
         """
         layout = self.layout
+        thin = census.small_pairs(100 * layout.min_cell) if census else np.zeros(0, bool)
+        if thin.any() or cause not in self._samples:
 
-        def spared() -> Array:
-            return self.members.in_pairs(census.small_pairs(100 * layout.min_cell)) if census else np.empty(0, int)
+            def spared() -> Array:
+                return self.members.in_pairs(thin) if thin.any() else np.empty(0, int)
 
-        return thinned(self.rows(cause), self.spread.outlyingness, len(layout.setting.sites), spared)
+            sample = thinned(self.rows(cause), lambda: self.spread.outlyingness, len(layout.setting.sites), spared)
+            return sample if thin.any() else self._samples.setdefault(cause, sample)
+        return self._samples[cause]
 
     def without(self, columns: Array) -> "Site":
         """The same site with some design columns blank."""

@@ -24,6 +24,7 @@ from cohortium.likelihoods.glm import Glm
 from cohortium.likelihoods.moments import packed, unpacked
 
 _RIDGE = 2.0
+_FEW_EVENTS = 5
 # A mean this many standard deviations from zero would drown the column's spread in a sum of squares.
 _FAR = 1e4
 _WORDS = (
@@ -76,8 +77,35 @@ def start_sums(site: Site, cause: int) -> Sums:
     return sums
 
 
-def starting_point(layout: Layout, total: Total, known: Knowledge) -> tuple[Vector, Matrix | None]:
+def starting_point(layout: Layout, total: Total, known: Knowledge, cause: int) -> tuple[Vector, Matrix | None]:
     """The coefficients at the known centre, and a rough covariance if the starting sites inform them all."""
+    coefficients, covariance = _from_local_fits(layout, total, known)
+    slopes = coefficients[layout.first_slope :]
+    crude = _crude_slopes(layout, known, cause, is_unknown=slopes == 0)
+    change = np.where(np.isnan(crude), 0.0, crude - slopes)
+    slopes += change
+    if layout.first_slope:
+        # So that the larger side of each indicator keeps its prediction.
+        coefficients[0] += change @ (known.centre - np.round(known.centre))
+    return coefficients, covariance
+
+
+def _crude_slopes(layout: Layout, known: Knowledge, cause: int, is_unknown: Vector) -> Vector:
+    """From the counts alone, for indicators that no site could fit, or that have too few events for local fits."""
+    marks, census, cases = layout.marks, known.census, known.causes[cause].by_group
+    shares = (cases + 0.5) / (census.sizes + 1)
+    levels = np.log(shares / (1 - shares) if layout.model.kind == "logistic" else -np.log1p(-shares))
+    is_rare = np.minimum(cases, census.sizes - cases if layout.model.kind == "logistic" else cases) < _FEW_EVENTS
+    crude = np.full(len(layout.columns), np.nan)
+    interacting = {name for variables in marks.variables if len(variables) > 1 for name in variables}
+    for index, groups in census.contrasts().items():
+        is_wanted = is_unknown[index] or is_rare[list(groups)].any()
+        if is_wanted and census.sizes[list(groups)].all() and not marks.variables[index] & interacting:
+            crude[index] = levels[groups[0]] - levels[groups[1]]
+    return crude
+
+
+def _from_local_fits(layout: Layout, total: Total, known: Knowledge) -> tuple[Vector, Matrix | None]:
     size = len(layout.names)
     information, pull = unpacked(total["information"], size), total["pull"]
     if not layout.model.has_intercept:

@@ -42,15 +42,15 @@ def reciprocal(values: Vector) -> Vector:
     return np.divide(1.0, values, out=np.zeros(len(values)), where=values != 0)
 
 
-def thinned(rows: Rows, outlyingness: Vector, n_sites: int, spared: Callable[[], Array]) -> Rows:
+def thinned(rows: Rows, outlyingness: Callable[[], Vector], n_sites: int, spared: Callable[[], Array]) -> Rows:
     """A systematic sample, weighted to stand for all rows. Rare outcomes and rare covariates are kept first."""
     n, p = rows.x.shape
     wanted = max(n // _ONE_IN, _FEWEST_IN_NETWORK // n_sites, _FEWEST_AT_SITE, _FEWEST_PER_TERM * p)
     if n <= 2 * wanted:
         return rows
     is_event = rows.y != 0
-    n_events = np.count_nonzero(is_event)
-    chances = rows.weighted((1 + outlyingness) * np.where(is_event, 1 / max(n_events, 1), 1 / max(n - n_events, 1)))
+    n_events = int(np.count_nonzero(is_event))
+    chances = rows.weighted((1 + outlyingness()) * np.where(is_event, 1 / max(n_events, 1), 1 / max(n - n_events, 1)))
     chances *= wanted / chances.sum()
     chances[spared()] = 1
     if rows.stop is not None:

@@ -47,10 +47,8 @@ def time_sums(site: Site, edges: Vector) -> Sums:
     }
     if formula.start:
         counts["entries"] = np.bincount(step_of(edges, columns[formula.start]), minlength=size)
-    if layout.shares_hazard:
-        counts["floors"] = np.arange(21) == int(np.ceil(np.log2(layout.min_cell)))
-        if not layout.setting.masked:
-            counts["leaving_by_site"] = np.outer([name == site.name for name in layout.setting.sites], leaving)
+    if layout.shares_hazard and not layout.setting.masked:
+        counts["leaving_by_site"] = np.outer([name == site.name for name in layout.setting.sites], leaving)
     words = f"How many patients enter, have an event and leave in each of {size:,} steps of time, with no covariates"
     return Sums().add(words, **counts)
 
