@@ -14,8 +14,9 @@ def distance(result, answer, key="estimate"):
 
 
 def assert_close(result, answer, estimates=1e-6, errors=1e-6):
-    assert distance(result, answer) <= estimates
-    assert distance(result, answer, "std_error") <= errors
+    for key, limit in (("estimate", estimates), ("std_error", errors)):
+        gap = distance(result, answer, key)
+        assert gap <= limit, f"{key} is {gap:.2g} standard errors off; the limit is {limit:g}"
 
 
 def assert_as_promised(result, answer):

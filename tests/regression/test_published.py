@@ -235,6 +235,12 @@ def test_a_lone_small_site_sends_nothing_of_its_patients(case):
     assert_close(result, case.fit("published"))
 
 
+def test_one_of_two_sites_is_too_small():
+    large = cox.edited(lambda table: table[table.site == "large"])
+    result = large.edited(lambda table: pd.concat([table, ROWS[:3].assign(site="tiny")])).fit("published")
+    assert_close(result, large.fit("pooled"))
+
+
 @pytest.mark.parametrize("name", ["cox_lung_per_site", "cox_lung_shared"])
 def test_several_small_sites_join_through_masked_sums(name):
     rounds, result = sent_by(cases.CASES[name], "inst33")

@@ -87,7 +87,9 @@ def knowledge(census: Census, n_rows: int, cases: dict[int, int], centre: Vector
     return Knowledge(census, n_rows, cases, centre=centre, means=centre, sds=np.zeros(len(centre)))
 
 
-def baseline_of(layout: Layout, cause: int, known: Knowledge) -> Baseline:
+def baseline_of(layout: Layout, cause: int, known: Knowledge, with_slope: bool = False) -> Baseline:
+    layout = copy(layout)
+    layout.has_slope &= with_slope
     return (SharedIntercept if layout.model.has_intercept else OwnBaselines)(layout, cause, known)
 
 
@@ -102,8 +104,11 @@ def check_cells(layout: Layout, census: Census, cases: int, where: str) -> None:
 
 def stands_alone(site: Site, cause: int) -> bool:
     """Whether sums over this site's patients alone may be read."""
+    layout, cases = site.layout, count_cases(site, cause)
     try:
-        check_cells(site.layout, site.members.census, count_cases(site, cause), "The site")
+        check_cells(layout, site.members.census, cases, "The site")
+        if cases and layout.model.is_survival:
+            site.bearing(cause).check(len(layout.names), layout.min_cell, "The site")
     except PrivacyError:
         return False
     return True
@@ -147,9 +152,7 @@ def _own_estimate(site: Site, cause: int, centre: Vector) -> Estimate | None:
     if coefficients is None:
         return None
     # The network's way of summing, on this site alone, blurs what its small cells add to a matrix.
-    alone = copy(layout)
-    alone.has_slope = False
-    baseline = baseline_of(alone, cause, knowledge(site.members.census, len(rows), {}, centre))
+    baseline = baseline_of(layout, cause, knowledge(site.members.census, len(rows), {}, centre))
     point = baseline.first_point(coefficients, None)
     reading = baseline.read(Total(baseline.sums(site, point, False).summed), point)
     precision = reading.here.information
@@ -158,7 +161,7 @@ def _own_estimate(site: Site, cause: int, centre: Vector) -> Estimate | None:
     if not rank or (is_linear and (df < 1 or -2 * reading.here.value <= 1e-24 * (rows.y @ rows.weighted(rows.y)))):
         return None
     if reading.middle is not None:
-        inverse, middle_rank = generalised_inverse(reading.middle)
+        inverse, middle_rank = generalised_inverse(reading.middle.matrix)
         return Estimate(coefficients, precision @ inverse @ precision) if middle_rank == rank else None
     return Estimate(coefficients, precision * df / (-2 * reading.here.value) if is_linear else precision)
 

@@ -4,12 +4,13 @@
     small sites  only if several sites have small cells: their counts, added up, say whether they may join as one
     derivatives  of the network's likelihood at the starting value
     surrogate    the lead site, or for Cox every site, maximises its surrogate
-    errors       only if the pooled standard errors are not yet settled
+    errors       only if the pooled fit, which runs beside the last two for its standard errors, needs more rounds
 
 The papers' coordinator is the lead site, so they do not count its step as a round. Here it is one.
 """
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ from cohortium.analyses.published.local import (
     stands_alone,
 )
 from cohortium.analyses.published.objectives import finite_maximum, own_objective, surrogate
+from cohortium.analyses.published.one_round import OneRound
+from cohortium.analyses.published.pooled_errors import USE_AUTO, pooled_analysis, with_distance
 from cohortium.analyses.published.pooling import Pooled, by_reason, inverse_variance, pool
 from cohortium.analyses.published.wording import described
 from cohortium.analyses.regression.answer import uncentring
@@ -42,17 +45,11 @@ from cohortium.analyses.regression.site import Site
 from cohortium.analyses.result import Listing, Result
 from cohortium.arrays import Array, Matrix, Vector
 from cohortium.errors import FitError, PrivacyError
-from cohortium.inference.extrapolation import Expansion
-from cohortium.inference.newton import Quadratic, generalised_inverse
+from cohortium.inference.newton import generalised_inverse
 from cohortium.likelihoods.firth import firth_adjustment
 from cohortium.tables import Design
 
-_USE_AUTO = 'Use estimator = "auto".'
 _PER_TIME = "At every event time in the network, the sums of the covariates and their products over those at risk"
-# The errors are settled once the step to the pooled fit is this short, in standard errors and in log information.
-_SETTLED = 0.2
-_MOST_ERROR_ROUNDS = 8
-_WORTH_A_WARNING = 0.1
 
 
 class Surrogate(Analysis[Site]):
@@ -63,12 +60,16 @@ class Surrogate(Analysis[Site]):
     def prepare(self, design: Design) -> Site:
         return Site(self.layout, design)
 
+    @cached_property
+    def _pooled(self) -> Analysis[Any]:
+        return pooled_analysis(self.layout, self.cause)
+
     def _known(self, request: Request) -> Knowledge:
         census = Census(self.layout.marks, request["census"])
         return knowledge(census, request["n_rows"], {self.cause: request["cases"]}, request["centre"])
 
     def _baseline(self, request: Request) -> Baseline:
-        return baseline_of(self.layout, self.cause, self._known(request))
+        return baseline_of(self.layout, self.cause, self._known(request), with_slope=self.model.firth)
 
     def contribute(self, data: Site, request: Request) -> Sums:
         is_alone = stands_alone(data, self.cause)
@@ -89,7 +90,11 @@ class Surrogate(Analysis[Site]):
         site = data if is_alone or group else nobody
         if request.stage == "derivatives" and self.model.shares_hazard:
             return self._per_time_sums(site if is_alone else nobody, nobody if is_alone else site, request)
-        sums = Sums() if self.model.shares_hazard else self._baseline(request).sums(site, request["point"], False)
+        sums = Sums()
+        if isinstance(request["pooled"], Request):
+            sums.include(self._pooled.contribute(self._pooled.prepare(site.given), request["pooled"]), "pooled")
+        if request.stage == "derivatives":
+            sums.include(self._baseline(request).sums(site, request["point"], False))
         if request.stage == "surrogate":
             found = self._maximum(site, request) if is_alone and site.name in request["leads"] else None
             words = "At a lead site, the maximum of its own likelihood once corrected by the network's derivatives"
@@ -127,26 +132,30 @@ class Surrogate(Analysis[Site]):
 
     def update(self, request: Request, total: Total) -> Request | Result:
         if request.stage == "start":
-            return self._started(total)
+            return self._started(request, total)
         if request.stage == "small sites":
             return self._with_small_sites(request, total)
+        if isinstance(request["pooled"], Request):
+            request = request.then(request.stage, pooled=self._pooled.update(request["pooled"], total.part("pooled")))
         if request.stage == "derivatives":
             return self._differentiated(request, total)
         if request.stage == "surrogate":
             request = self._maximised(request, total)
-        if self.model.shares_hazard:
-            return self._result(request, request["covariance"])
-        return self._with_pooled_errors(request, total)
+        return request if isinstance(request["pooled"], Request) else self._result(request)
 
-    def _started(self, total: Total) -> Request:
+    def _started(self, request: Request, total: Total) -> Request | Result:
         fits = read_local_fits(self.layout, total)
         pooled = pool(self.layout, fits)
         small = [site for site, fit in fits.items() if fit.status == Status.SMALL_CELL]
+        if small and not self.setting.masked:
+            # One site is left, and its own fit is all there is.
+            return OneRound(self.layout, self.cause).update(request, total)
         values: dict[str, Any] = {
             "start": pooled.coefficients,
             "centre": pooled.centre,
             "kept": pooled.kept,
-            "point": {"coefficients": pooled.coefficients, "covariance": None},
+            "point": {"coefficients": pooled.coefficients, "covariance": None, "with_middle": False},
+            "pooled": None if self.model.shares_hazard else self._pooled.first_request(),
             "leads": self._leads(fits, pooled),
             "small": small,
             "group": None,
@@ -158,7 +167,7 @@ class Surrogate(Analysis[Site]):
             "times": self._with_times(np.empty(0), total),
         }
         fewest = fewest_patients(len(self.layout.names), self.layout.min_cell)
-        may_join = self.setting.masked and len(small) > 1 and total["kept_out"] >= fewest
+        may_join = len(small) > 1 and total["kept_out"] >= fewest
         return Request("small sites" if may_join else "derivatives", values)
 
     def _leads(self, fits: dict[str, LocalFit], pooled: Pooled) -> list[str]:
@@ -209,70 +218,43 @@ class Surrogate(Analysis[Site]):
                 point = request["point"] | {"covariance": generalised_inverse(information)[0]}
                 return request.then("derivatives", point=point)
             score = score + _adjustment(reading)
-        point = self._towards_pooled(request, reading)[0]
-        return request.then(
-            "surrogate", score=score, information=None if self.model.firth else information, point=point
-        )
+        return request.then("surrogate", score=score, information=None if self.model.firth else information)
 
     def _check_determined(self, information: Matrix, kept: Array) -> None:
         if names := [f'"{name}"' for name in np.array(self.layout.names)[~kept & (np.diag(information) > 0)]]:
-            raise FitError(f"No site's own fit gives a starting value for {', '.join(names[:10])}. {_USE_AUTO}")
+            raise FitError(f"No site's own fit gives a starting value for {', '.join(names[:10])}. {USE_AUTO}")
         if generalised_inverse(information)[1] < kept.sum():
-            raise FitError(f"The sites' own fits give a starting value that is too far off. {_USE_AUTO}")
+            raise FitError(f"The sites' own fits give a starting value that is too far off. {USE_AUTO}")
 
     def _maximised(self, request: Request, total: Total) -> Request:
         found = {site: Estimate.read(own) for site, own in total.own.items() if own["found"]}
         if not found:
             raise FitError(
                 f"The surrogate likelihood has no maximum at {', '.join(request['leads'][:10])}, as can happen when "
-                f"events are rare. {_USE_AUTO}"
+                f"events are rare. {USE_AUTO}"
             )
         mean = inverse_variance(list(found.values()))
         # Each site's surrogate stands for all the data, so their mean is no more precise than one of them.
         covariance = mean.covariance * len(found)
-        return request.then("errors", estimate=mean.coefficients, covariance=covariance, leads=sorted(found), steps=0)
+        return request.then("errors", estimate=mean.coefficients, covariance=covariance, leads=sorted(found))
 
-    def _towards_pooled(self, request: Request, reading: Reading) -> tuple[dict[str, Any], Matrix, bool]:
-        """The extrapolated pooled fit, its covariance, and whether those have settled."""
-        kept = request["kept"]
-        self._check_determined(reading.here.information, kept)
-        reading, block = reading.restricted(kept), np.ix_(kept, kept)
-        penalty = Quadratic(0.0, _adjustment(reading), 0 * reading.here.information) if self.model.firth else None
-        move = Expansion(reading.here, reading.slope, penalty).maximum()
-        bread = generalised_inverse(move.information)[0]
-        coefficients, covariance = request["point"]["coefficients"].copy(), np.zeros((len(kept),) * 2)
-        coefficients[kept] += move.step
-        covariance[block] = bread if reading.middle is None else bread @ reading.middle @ bread
-        length = np.abs(move.step / np.sqrt(np.diag(covariance)[kept])).max()
-        point = {"coefficients": coefficients, "covariance": covariance if self.model.firth else None}
-        return point, covariance, move.arrived and bool(max(length, move.growth) < _SETTLED)
-
-    def _with_pooled_errors(self, request: Request, total: Total) -> Request | Result:
-        reading = self._baseline(request).read(total, request["point"])
-        point, covariance, is_settled = self._towards_pooled(request, reading)
-        if not is_settled:
-            if request["steps"] == _MOST_ERROR_ROUNDS:
-                raise FitError(f"The standard errors did not settle. {_USE_AUTO}")
-            return request.then("errors", point=point, steps=request["steps"] + 1)
-        result = self._result(request, covariance)
-        if request["small"]:
-            return result
-        reported = uncentring(self.layout, self._known(request))[request["kept"]]
-        gaps = reported @ (request["estimate"] - point["coefficients"])
-        distance = float(np.abs(gaps / np.sqrt(np.diag(reported @ covariance @ reported.T))).max())
-        warning = f"The published estimator is {distance:.2f} standard errors from the pooled fit here. {_USE_AUTO}"
-        warnings = [warning] * (distance > _WORTH_A_WARNING) + result.warnings
-        return replace(result, distance_to_pooled=distance, warnings=warnings)
-
-    def _result(self, request: Request, covariance: Matrix) -> Result:
-        left_out = dict.fromkeys(request["small"], REASONS[Status.SMALL_CELL])
-        tables = {name: Listing(**table) for name, table in request["tables"].items()}
-        known, kept = self._known(request), request["kept"]
+    def _result(self, request: Request) -> Result:
+        known, pooled = self._known(request), request["pooled"]
+        reported = uncentring(self.layout, known)
+        covariance = np.array(pooled.details["covariance"]) if pooled else request["covariance"]
         result = described(
-            self.layout, known, request["estimate"], covariance, kept, left_out, tables, request["leads"]
+            self.layout,
+            replace(known, centre=0 * known.centre),
+            reported @ (request["estimate"] * request["kept"]),
+            covariance,
+            request["kept"],
+            dict.fromkeys(request["small"], REASONS[Status.SMALL_CELL]),
+            {name: Listing(**table) for name, table in request["tables"].items()},
+            request["leads"],
         )
-        later = {site: why for site, why in request["not_in_start"].items() if site not in left_out}
-        return replace(result, notes=by_reason("Only the starting value leaves out", later))
+        later = {site: why for site, why in request["not_in_start"].items() if site not in request["small"]}
+        result = replace(result, notes=by_reason("Only the starting value leaves out", later))
+        return with_distance(result, pooled) if pooled and not request["small"] else result
 
 
 def _adjustment(reading: Reading) -> Vector:
