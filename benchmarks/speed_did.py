@@ -20,7 +20,8 @@ def matching() -> bool:
     """Our side is a whole study from a frame, with six outcomes, balance and calibration; MatchIt only matches."""
     rng = np.random.default_rng(1)
     x = np.vstack([rng.normal(size=(5, N_ROWS)), rng.random((5, N_ROWS)) < 0.3])
-    treated = rng.random(N_ROWS) < 1 / (1 + np.exp(1.8 - np.linspace(-0.4, 0.5, 10) @ x))
+    # A tenth are treated, so controls seldom run out. Where they do, MatchIt takes minutes.
+    treated = rng.random(N_ROWS) < 1 / (1 + np.exp(2.8 - np.linspace(-0.4, 0.5, 10) @ x))
     table = {"treated": treated.astype(np.int8)} | dict(zip(COVARIATES, x, strict=True))
     outcomes = {
         f"{name}_{period}": (rng.random(N_ROWS) < 0.05).astype(np.int8)
@@ -35,7 +36,7 @@ def matching() -> bool:
         f"""
         stopifnot(packageVersion("MatchIt") >= "4.7")
         time <- timed(function() suppressWarnings(MatchIt::matchit({formula}, patients, method = "nearest",
-            link = "linear.logit", ratio = 3, caliper = 0.2, m.order = "largest")), repeats = 2)
+            link = "linear.logit", ratio = 3, caliper = 0.2, m.order = "largest")), repeats = 1)
         c(time, value = sum(value$weights > 0))
         """,
         patients=table,

@@ -191,8 +191,9 @@ columns are Monte Carlo errors.
 ![Type I error, power, bias and coverage of each calibration](nc_did.png)
 
 The paper leaves out the covariates' distributions, the treatment model and the matching ratio; ours are in
-`simulate/did.py`, with 1:1 matching. They set the number of events, so power and mean squared error cannot be
-expected to reproduce, and we did not adjust the generator to make them. The target's bias is b exactly, which
+`simulate/did.py`, with 1:1 matching. They set the number of events, and we did not adjust them to match. Ours give
+more events than the paper's must have: its mean squared errors are far larger, and so its uncalibrated interval covers
+more often. Agreement in power may be luck. The target's bias is b exactly, which
 is what the paper's interval assumes; `auto` and `median` allow it to vary like a control's, so here they are wider
 than they need be. The appendix gives an invalid control four times a draw around 4b. We use the draw itself, which
 is what its results imply.

@@ -69,7 +69,7 @@ def test_nested_composites(counts, allowed):
 
 def test_whole_groups_less_the_matched_leave_enough_patients():
     table = network(shares=(0.95, 0.05)).with_columns(age=pl.when(first(1) == 1).then(200).otherwise("age"))
-    plain = row(cohortium.fit(study(caliper=1.0), table), "matching", arm="group")
+    plain = row(cohortium.fit(study(caliper=1.0), table), "matching", arm="g1")
     assert plain["without_match"] == "<5" and " to " in plain["matched"]
     _, rounds = observed(study(caliper=1.0, new_onset=True), table)
     assert 5 <= plain["patients"] - read(rounds, "sets").sum() <= 5 + 4
@@ -100,7 +100,7 @@ def test_sites_with_few_matches_join_once_they_are_enough_together():
     table = network(n=3_000, n_sites=60, shares=(0.97, 0.03))
     result, rounds = observed(study(ratio=3), table)
     assert result.rounds == 5 and read(rounds, "waiting", at=0) > 50 and read(rounds, "waiting") == 0
-    assert row(result, "matching", arm="group")["left_out_for_privacy"] == 0
+    assert row(result, "matching", arm="g1")["left_out_for_privacy"] == 0
 
 
 def test_without_masks_each_site_holds_back_its_own_rare_outcomes():

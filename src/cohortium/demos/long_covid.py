@@ -28,6 +28,7 @@ by = "severity"
 kind = "did"
 formula = "race ~ {" + ".join(COVARIATES)}"
 ratio = 3
+exact = ["age", "sex", "vaccine_doses"]
 outcomes = {_listed(SYSTEMIC | SYNDROMIC)}
 negative_controls = {_listed(NEGATIVE_CONTROLS)}
 new_onset = ["any_condition", "any_systemic", "any_syndromic"]

@@ -97,12 +97,12 @@ NEGATIVE_CONTROLS = (
 )
 # Log risk ratios by race: a change in how often any diagnosis is recorded, and a true effect on syndromic outcomes.
 BIAS = (0.0, -0.25, 0.02, -0.13)
-SYNDROMIC_EFFECT = (0.0, 0.25, 0.0, 0.0)
+SYNDROMIC_EFFECT = (0.0, 0.45, 0.0, 0.0)
 _BIAS_SPREAD = 0.04
 
 
 def children(rng: np.random.Generator, scale: float = 1.0, test_negative: bool = False) -> dict[str, Array]:
-    """225,723 children times `scale`. With `test_negative`, three times as many uninfected ones, and a column `test`."""
+    """225,723 children times `scale`. `test_negative` adds three times as many uninfected, and a column `test`."""
     sizes = np.rint(scale * np.array(list(_HOSPITALS.values()))).astype(int)
     cohorts = [sizes, np.rint(sizes * _N_TEST_NEGATIVE / 225_723).astype(int)] if test_negative else [sizes]
     cells = np.repeat(np.arange(np.size(cohorts)), np.ravel(cohorts))

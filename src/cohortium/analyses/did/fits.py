@@ -6,13 +6,16 @@ from typing import Any, TypeAlias
 
 from cohortium.analyses import regression
 from cohortium.analyses.protocol import Request, Setting, Sums, Total
-from cohortium.analyses.result import Result
+from cohortium.analyses.result import Result, Row
 from cohortium.errors import FitError, PrivacyError
 from cohortium.study import Study
 from cohortium.tables import Design
 
 State: TypeAlias = Request | Result | str | None
 """A fit's next request, its result, why it failed, or None if there is no such fit."""
+
+MOST_ROUNDS = 5
+"""Of the whole study. Fits hurry as they near it."""
 
 
 class Fits:
@@ -22,15 +25,18 @@ class Fits:
         model: dict[str, Any],
         levels: Mapping[str, Sequence[str]],
         floor: int,
-        tolerance: float = regression.Options.tolerance,
+        **stopping: Any,
     ) -> None:
-        """`model` is the `[model]` table; `levels` come on top of those of the study's covariates."""
+        """`model` is the `[model]` table; `levels` come on top of those of the study's covariates.
+
+        `stopping` is the engine's `tolerance` and `enough`.
+        """
         outer = setting.study
         covariates = {name: own for name, own in outer.coded_levels.items() if name in outer.model.parsed.covariates}
         estimator = "pooled" if outer.model.estimator == "pooled" else "auto"
         model = model | {"baseline": "per-site", "estimator": estimator}
         study = Study.from_dict({"name": outer.name, "model": model, "levels": covariates | dict(levels)})
-        options = regression.Options(extras=False, tolerance=tolerance, forgiving=True)
+        options = regression.Options(extras=False, forgiving=True, **({} if estimator == "pooled" else stopping))
         self.setting, self.options = Setting(study, setting.sites, floor), options
         self.engine = regression.analysis(self.setting, options)
 
@@ -65,6 +71,11 @@ class Fits:
             return self.engine.update(state, total) if isinstance(state, Request) else state
         except (FitError, PrivacyError) as error:
             return str(error)
+
+
+def is_settled(result: Result, row: Row, within: float) -> bool:
+    """Whether a coefficient is finite and has stopped moving, to `within` standard errors, even if others have not."""
+    return "note" not in row and (result.distance_to_pooled is not None or row["step"] <= within)
 
 
 def running(states: Sequence[State]) -> bool:

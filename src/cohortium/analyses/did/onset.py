@@ -9,7 +9,7 @@ import numpy as np
 
 from cohortium.analyses.cells import is_small
 from cohortium.analyses.did.findings import with_adjusted_p
-from cohortium.analyses.did.fits import Fits, State, running
+from cohortium.analyses.did.fits import MOST_ROUNDS, Fits, State, is_settled, running
 from cohortium.analyses.did.overlap import without_revealing_composites
 from cohortium.analyses.did.patients import Patients
 from cohortium.analyses.did.words import listing
@@ -22,6 +22,9 @@ from cohortium.tables import Design
 
 _RESPONSE = re.compile(r"(?:`[^`]*`|[^~`])*~")
 _OUTCOME = " new onset "  # No table can have this column: names are trimmed.
+# A level with no events never settles, but the groups' ratios do. In the last round a fit ends if its Newton decrement
+# is under the first figure, and gives each ratio whose last step, in standard errors, is under the second.
+_NEARLY_THERE, _SETTLED = 4.0, 0.1
 
 
 class Onset:
@@ -98,7 +101,8 @@ class Onset:
         formula = f"`{_OUTCOME}` ~ `{self.model.group}` + {_RESPONSE.sub('', self.model.formula, count=1)}"
         levels = {self.model.group: [self.groups[index] for index in np.flatnonzero(request["sizes"])]}
         model = {"kind": "poisson", "formula": formula, "robust": True}
-        return Fits(self.setting, model, levels, request["floor"])
+        enough = _NEARLY_THERE if request["round"] >= MOST_ROUNDS else 0.0
+        return Fits(self.setting, model, levels, request["floor"], enough=enough)
 
     def _with_groups(self, design: Design, group: Array, present: Array) -> Design:
         """The groups' indicators, before the covariates."""
@@ -116,8 +120,8 @@ def _coefficient(state: State, term: str) -> Row:
         reason = state if isinstance(state, str) else "the fit had not settled by the last round"
         return NOT_ESTIMATED | {"note": f"Not estimable: {reason.rstrip('.')}."}
     row = next(row for row in state.estimates if row["term"] == term)
-    if "note" in row:
-        return NOT_ESTIMATED | {"note": "Not estimable: the group or the reference has too few events."}
+    if not is_settled(state, row, _SETTLED):
+        return NOT_ESTIMATED | {"note": "Not estimable: the ratio did not settle, as when a group has too few events."}
     return {key: row[key] for key in NOT_ESTIMATED}
 
 

@@ -1,7 +1,7 @@
 """One cohort's patients at a site, as every stage reads them."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,16 +47,6 @@ class Patients:
     def new_onset(self, outcomes: Any) -> Array:
         """Who has each of the `outcomes`, given by position, after the exposure but not before it."""
         return (self.outcomes[1, outcomes] > 0) & (self.outcomes[0, outcomes] == 0)
-
-    @cached_property
-    def strata(self) -> Array | None:
-        """A code for each combination of the exact-match columns."""
-
-        def refined(codes: Array, column: Array) -> Array:
-            values, within = np.unique(column, return_inverse=True)
-            return np.unique(codes * len(values) + within, return_inverse=True)[1]
-
-        return reduce(refined, self.exact, np.zeros(len(self.group), np.intp)) if self.exact else None
 
     @cached_property
     def lottery(self) -> Array:

@@ -4,17 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from cohortium.analyses.did.fits import Fits, State, running
+from cohortium.analyses.did.fits import MOST_ROUNDS, Fits, State, is_settled, running
 from cohortium.analyses.did.patients import Patients
 from cohortium.analyses.protocol import Request, Setting, Sums, Total
 from cohortium.analyses.result import Result, Row
-from cohortium.arrays import Vector
+from cohortium.arrays import Array
 from cohortium.study.models.did import Did
 from cohortium.tables import Design
 
 # In standard errors. A score need only balance the covariates, which is checked, so a rougher fit will do
 # where the spare round may be needed to let small sites in.
-_CLOSE, _ROUGH = 0.05, 0.5
+_ROUGH = 0.5
+# In the last round that it can have, a fit ends with a step of up to this many squared standard errors for each term.
+_ONE_STEP_AWAY = 4
 
 
 class Propensity:
@@ -22,7 +24,7 @@ class Propensity:
 
     def __init__(self, setting: Setting, model: Did) -> None:
         self.setting, self.model, self.groups = setting, model, model.groups(setting.study)
-        self._made: dict[tuple[int, float], Fits] = {}
+        self._made: dict[tuple[float, ...], Fits] = {}
 
     def first_states(self) -> list[State]:
         first = self._fits(self.setting.min_cell).engine.first_request() if self.model.parsed.terms else None
@@ -43,8 +45,11 @@ class Propensity:
     def update(self, request: Request, total: Total) -> list[State]:
         if not running(request["propensity"]):
             return request["propensity"]
-        is_hurried = request["round"] > 2 or request["thin"].any()
-        return self._fits(request["floor"], _ROUGH if is_hurried else _CLOSE).update(request["propensity"], total)
+        stopping = {"tolerance": _ROUGH} if request["thin"].any() else {}
+        needs_spare_round = np.any(2 * request["thin"][1:] > request["sizes"][1:], where=request["sizes"][1:] > 0)
+        if request["round"] + 2 + needs_spare_round >= MOST_ROUNDS:
+            stopping = {"tolerance": _ROUGH, "enough": _ONE_STEP_AWAY * (10 + len(self.setting.study.design_columns))}
+        return self._fits(request["floor"], **stopping).update(request["propensity"], total)
 
     def failures(self, request: Request) -> dict[int, str]:
         return {
@@ -53,19 +58,23 @@ class Propensity:
             if isinstance(state, str)
         }
 
-    def slopes(self, request: Request) -> list[Vector | None]:
-        """By group. A term that the fit left out has a slope of zero."""
-        return [
-            None
-            if group == 0 or failure
-            else np.array([row["estimate"] or 0.0 for row in self._estimates(request, group)])
-            for group, failure in enumerate(request["failures"])
-        ]
+    def scores(self, request: Request) -> list[dict[str, Array] | None]:
+        """By group: the `slopes`, and which terms are `infinite`, as when only one group has a level."""
+        scores: list[dict[str, Array] | None] = [None] * len(self.groups)
+        for group in range(1, len(scores)):
+            if not request["failures"][group]:
+                rows = self._estimates(request, group)
+                infinite = [index for index, row in enumerate(rows) if "note" in row and row["estimate"] is not None]
+                slopes = [row["estimate"] or 0.0 for row in rows]
+                scores[group] = {"slopes": np.array(slopes, float), "infinite": np.array(infinite, np.int64)}
+        return scores
 
     def rows(self, request: Request, group: int) -> list[Row]:
         rows = []
         for row in self._estimates(request, group):
-            note = {"note": row["note"]} if "note" in row else {}
+            note = {}
+            if not is_settled(request["propensity"][group], row, _ROUGH):
+                note["note"] = row["note"] if row["estimate"] is None else "It had not settled, and may be infinite."
             numbers = {"log_odds_ratio": row["estimate"], "std_error": row["std_error"]}
             rows.append({"covariate": row["term"]} | (dict.fromkeys(numbers) if note else numbers) | note)
         return rows
@@ -78,8 +87,9 @@ class Propensity:
         state = request["propensity"][group]
         return [] if state is None else state.estimates
 
-    def _fits(self, floor: int, tolerance: float = _CLOSE) -> Fits:
-        if (floor, tolerance) not in self._made:
-            model = {"kind": "logistic", "formula": self.model.formula}
-            self._made[floor, tolerance] = Fits(self.setting, model, {}, floor, tolerance)
-        return self._made[floor, tolerance]
+    def _fits(self, floor: int, **stopping: float) -> Fits:
+        if (key := (floor, *stopping.values())) not in self._made:
+            self._made[key] = Fits(
+                self.setting, {"kind": "logistic", "formula": self.model.formula}, {}, floor, **stopping
+            )
+        return self._made[key]

@@ -1,7 +1,7 @@
 """The rounds of one cohort.
 
 1. Group sizes, and the start of the propensity models.
-2. Table 1, counts of new onsets, and the propensity models again. A third round of them is rare.
+2. Table 1, counts of new onsets, and the propensity models again. They may take the one spare round.
 3. Matching, and counts of the matched. Repeated once if sites with few matches have enough between them.
 4. The outcomes' sums, and balance.
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from cohortium.analyses.cells import fewest_patients, is_small
 from cohortium.analyses.did.covariates import Covariates
-from cohortium.analyses.did.fits import running
+from cohortium.analyses.did.fits import MOST_ROUNDS, running
 from cohortium.analyses.did.floors import check_floor, floor_sums, network_floor
 from cohortium.analyses.did.matched import Matched
 from cohortium.analyses.did.onset import Onset
@@ -29,7 +29,6 @@ from cohortium.errors import FitError
 from cohortium.study.models.did import Did
 from cohortium.tables import Design
 
-MOST_ROUNDS = 5
 # A site with fewer than this many floors of a group may well end with too few matches to count alone.
 _THIN = 3
 
@@ -60,10 +59,10 @@ class Stages(Analysis[Patients]):
         if request.stage == "sizes":
             sizes = np.bincount(data.group, minlength=len(self.groups))
             return sums.include(floor_sums(self.setting)).add(
-                "How many patients each group has, and whether that is few",
+                "How many patients each group has, in all and at sites that have few of them",
                 sizes=sizes,
                 with_reference=(sizes > 0) & (sizes[0] > 0),
-                thin=is_small(sizes, _THIN * self.setting.min_cell),
+                thin=sizes * is_small(sizes, _THIN * self.setting.min_cell),
                 left_out=np.zeros_like(sizes) if data.left_out is None else data.left_out,
             )
         check_floor(request["floor"], self.setting)
@@ -151,9 +150,9 @@ class Stages(Analysis[Patients]):
         request = self._with_failures(request, self.propensity.failures(request))
         if running(request["propensity"]):
             return request.then("propensity")
-        slopes = self.propensity.slopes(request)
-        asked = [None if each is None else "large sites" for each in slopes]
-        return request.then("match", slopes=slopes, asked=asked, plans=[None] * len(slopes))
+        scores = self.propensity.scores(request)
+        asked = [None if each is None else "large sites" for each in scores]
+        return request.then("match", scores=scores, asked=asked, plans=[None] * len(scores))
 
     def _after_matching(self, request: Request, total: Total) -> Request:
         floor, plans = request["floor"], list(request["plans"])

@@ -9,7 +9,7 @@ from cohortium.analyses.did.findings import Estimation, Findings
 from cohortium.analyses.did.matched import Matched
 from cohortium.analyses.did.printing import shown_parts
 from cohortium.analyses.did.propensity import Propensity
-from cohortium.analyses.did.words import CITATIONS, listing, methods
+from cohortium.analyses.did.words import CITATIONS, DISTANCE, listing, methods
 from cohortium.analyses.protocol import Request, Total
 from cohortium.analyses.result import Result, Row
 from cohortium.errors import FitError
@@ -38,7 +38,7 @@ def summarise(matched: Matched, propensity: Propensity, request: Request, total:
             findings.rows["estimates"] = [{"term": name} | blank for name in model.targets]
         for name, rows in findings.rows.items():
             whole.rows[name] += [{"group": groups[group]} | row for row in rows]
-        start = f"For {compared}: " if len(groups) > 2 else ""
+        start = f"{groups[group]} vs {groups[0]}: " if len(groups) > 2 else ""
         whole.warnings += [start + text for text in findings.warnings]
         whole.notes += [start + text for text in findings.notes]
     if len(failures) == len(groups) - 1:
@@ -55,7 +55,7 @@ def summarise(matched: Matched, propensity: Propensity, request: Request, total:
         distance_to_pooled=propensity.distance(request),
         tables={name: listing(name, rows) for name, rows in whole.rows.items() if rows},
         warnings=failures + whole.warnings,
-        notes=whole.notes,
+        notes=[*whole.notes, DISTANCE],
         methods=methods(model, groups[0]),
         citations=list(CITATIONS),
     )
@@ -63,7 +63,7 @@ def summarise(matched: Matched, propensity: Propensity, request: Request, total:
 
 def _compare(findings: Findings, matched: Matched, request: Request, total: Total, group: int) -> None:
     plan = request["plans"][group]
-    _add_matching(findings, plan, matched.floor)
+    _add_matching(findings, plan, (matched.covariates.groups[0], matched.covariates.groups[group]), matched.floor)
     after = None if plan["no_balance"] else total["imbalance"] / plan["matched"][1]
     findings.rows["balance"] = matched.covariates.balance(request["description"], group, after, matched.floor)
     _remark_on_balance(findings)
@@ -72,15 +72,15 @@ def _compare(findings: Findings, matched: Matched, request: Request, total: Tota
     Estimation(matched.model, ratios, plan, matched.floor).add_to(findings)
 
 
-def _add_matching(findings: Findings, plan: dict[str, Any], floor: int) -> None:
-    for arm, name in ((1, "group"), (0, "reference")):
+def _add_matching(findings: Findings, plan: dict[str, Any], names: tuple[str, str], floor: int) -> None:
+    for arm in (1, 0):
         size, found, kept = (int(plan[key][arm]) for key in ("sizes", "found", "matched"))
         parts = shown_parts([size - found, found - kept, kept], floor)
         steps = dict(zip(("without_match", "left_out_for_privacy", "matched"), parts, strict=True))
-        findings.rows["matching"].append({"arm": name, "patients": size} | steps)
+        findings.rows["matching"].append({"arm": names[arm], "patients": size} | steps)
     if (share := plan["matched"][1] / plan["sizes"][1]) < _MOSTLY_MATCHED:
         findings.warnings.append(
-            f"Only about {5 * round(20 * share)}% of the group was matched. The estimates describe those patients, "
+            f"Less than {5 * (int(20 * share) + 1)}% of the group was matched. The estimates describe those patients, "
             "who may differ from the rest."
         )
 

@@ -8,6 +8,11 @@ CITATIONS = (
     "chapters 4 and 5.",
 )
 
+DISTANCE = (
+    "The distance to the pooled fit is that of the propensity models. The risk ratios come from exact sums over the "
+    "matched patients; slightly different scores would match some patients differently."
+)
+
 _EVENTS = "The four counts are matched patients with the outcome."
 _TABLES = {
     "table_one": ("Patients by group, before matching", ""),

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-SECTIONS = {"bias": "answer", "matching": "cohort", "balance": "cohort", "propensity": "cohort"}
+SECTIONS = {"bias": "answer", "matching": "cohort", "balance": "cohort"}
 
 Comparison: TypeAlias = tuple[str | None, str]
 """A level of `by`, and a group."""
@@ -40,7 +40,7 @@ def headline(result: Result) -> str:
         return f"After calibration by negative controls, the risk ratio was {listed([described(r) for r in known])}."
     clear = sorted((row for row in known if row["p_adjusted"] < 0.05), key=lambda row: row["p_value"])
     start = f"After calibration by negative controls and adjustment for multiple testing, {len(clear) or 'none'} of "
-    start += f"{count(len(known), 'risk ratio')} differed from 1."
+    start += f"{count(len(known), 'risk ratio')} differed significantly from 1."
     return f"{start} The clearest was {described(clear[0])}." if clear else start
 
 
@@ -54,7 +54,7 @@ def plots(result: Result) -> list[Plot]:
             "Negative controls and the fitted bias",
             "Each point is a negative control, whose true risk ratio is 1. Without bias, 95% would lie between the "
             "dashed lines. The solid line is the fitted bias, and 95% should lie in the shaded area around it. "
-            f"Controls that were set aside are not drawn.{cut}",
+            f"Each panel has its own scales. Controls that were set aside are not drawn.{cut}",
             "Funnel plots of the negative controls' risk ratios against their standard errors.",
             partial(_draw_controls, result, comparisons[:_MOST_PANELS]),
             section="diagnostics",
@@ -107,11 +107,11 @@ def _forests(result: Result, comparisons: list[Comparison]) -> list[Plot]:
 def _draw_controls(result: Result, comparisons: list[Comparison], width: float) -> "Figure":
     controls = [row for row in _table(result, "negative_controls") if row["estimate"] is not None]
     fitted = {_comparison(row): row for row in _table(result, "bias")}
-    top = 1.1 * max(row["std_error"] for row in controls)
-    reach = 1.1 * max(abs(row["estimate"]) for row in controls) or 1
 
     def panel(axes: "Axes", comparison: Comparison) -> None:
         own, bias = [row for row in controls if _comparison(row) == comparison], fitted[comparison]
+        top = 1.15 * max(row["std_error"] for row in own)
+        reach = max(1.15 * max(abs(row["estimate"]) for row in own), Z_95 * top)
         errors = [top * step / 40 for step in range(41)]
         widths = [Z_95 * math.hypot(error, bias["spread"], bias["std_error"]) for error in errors]
         low, high = ([bias["estimate"] + side * half for half in widths] for side in (-1, 1))
@@ -128,7 +128,7 @@ def _draw_controls(result: Result, comparisons: list[Comparison], width: float) 
     def title(comparison: Comparison) -> str:
         return f"Bias {estimate_text(fitted[comparison], True)}"
 
-    figure = _panels(result, comparisons, width, 2.0, panel, title)
+    figure = _panels(result, comparisons, width, 2.1, panel, title)
     figure.supxlabel("Risk ratio before calibration", size=style.FONT_SIZE)
     figure.supylabel("Standard error of the log ratio", size=style.FONT_SIZE)
     return figure
@@ -186,7 +186,7 @@ def _panels(
     for place, comparison in enumerate(comparisons, 1):
         axes = figure.add_subplot(down, across, place)
         draw(axes, comparison)
-        lines = [style.wrapped(_name(comparison, result), 24 if not subtitle else 30, 2)]
+        lines = [style.wrapped(part, 26, 2) for part in _name_parts(comparison, result)]
         axes.set_title("\n".join(lines + ([subtitle(comparison)] if subtitle else [])), size=style.FONT_SIZE - 1)
     return figure
 
@@ -200,19 +200,17 @@ def _comparison(row: Row) -> Comparison:
 
 
 def _name(comparison: Comparison, result: Result) -> str:
-    from cohortium.study.formula import parse_formula
+    return ", ".join(_name_parts(comparison, result))
 
+
+def _name_parts(comparison: Comparison, result: Result) -> list[str]:
+    """The groups, and the stratum if there is one. A bare code gets its column's name."""
     stratum, group = comparison
-    column = parse_formula(model_of(result)["formula"]).response.column
-    levels = result.study.get("levels", {}).get(column)
-    name = f"{group} vs {levels[0]}" if levels else f"{_label(column)} 1 vs 0"
-    if stratum is None:
-        return name
-    return (
-        f"{name}, {stratum}"
-        if len(stratum) > 3 and not stratum.isdigit()
-        else f"{name}, {result.study['by']} {stratum}"
-    )
+    reference = next(row["group"] for row in _table(result, "table_one"))
+    parts = [f"{'Group ' * group.isdigit()}{group} vs {reference}"]
+    if stratum is not None:
+        parts.append(stratum if len(stratum) > 3 and not stratum.isdigit() else f"{result.study['by']} {stratum}")
+    return parts
 
 
 def _label(name: str) -> str:
