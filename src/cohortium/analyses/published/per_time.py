@@ -4,6 +4,8 @@ Over those at risk at a time, with r = exp(x'b): U = sum r, W = sum r x and Z = 
 the patients who left between them, which is why a site must consent to this in so many words.
 """
 
+from functools import reduce
+
 import numpy as np
 
 from cohortium.analyses.regression.layout import Layout
@@ -62,8 +64,9 @@ def per_time_sums(rows: Rows, centre: Vector, times: Vector, coefficients: Vecto
     return sums | ({"failing": by_time(exits[events], events)} if efron else {})
 
 
-def derivatives(sums: dict[str, Array]) -> tuple[Vector, Matrix]:
+def derivatives(by_site: list[dict[str, Array]]) -> tuple[Vector, Matrix]:
     """The score and the information, from the sums of all sites. Efron's rule also needs those over the tied events."""
+    sums = {name: reduce(np.add, (each[name] for each in by_site)) for name in by_site[0]}
     size, counts = len(sums["event_covariates"]) + 1, sums["events"]
     at_risk = sums["at_risk"]
     failing = sums.get("failing", np.zeros_like(at_risk))

@@ -82,7 +82,7 @@ def _site_estimates(layout: Layout, fitted: Mapping[str, LocalFit], left_out: Ma
         is_unknown = ~fit.estimate.determined
         for name, mix in zip(layout.names, reported, strict=True):
             if not mix[is_unknown].any():
-                row = wald(mix @ fit.estimate.coefficients, np.sqrt(mix @ covariance @ mix), df)
+                row = wald(float(mix @ fit.estimate.coefficients), float(mix @ covariance @ mix) ** 0.5, df)
                 rows.append({"site": site, "term": name} | row)
     return Listing("Each site's own estimates", rows, " ".join(by_reason("No estimate from", left_out)))
 

@@ -206,7 +206,7 @@ class Surrogate(Analysis[Site]):
     def _differentiated(self, request: Request, total: Total) -> Request:
         if self.model.shares_hazard:
             parts = [*total.own.values(), *([total.part("group").summed] if request["group"] else [])]
-            score, information = per_time.derivatives({name: sum(part[name] for part in parts) for name in parts[0]})
+            score, information = per_time.derivatives(parts)
             self._check_determined(information, request["kept"])
             return request.then("surrogate", score=score, information=information, times=None)
         reading = self._baseline(request).read(total, request["point"])
