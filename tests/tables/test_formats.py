@@ -182,6 +182,7 @@ def test_only_wanted_columns_are_kept(saved):
         (CSV.replace("p2", 'a"b,c"d'), "row 3 has 7 cells"),
         (CSV.replace(",None", ',"None'), "row 2 has a quotation mark"),
         (CSV + "Total,Bern,320,1,1500,\n", 'row 7 starts with "Total"'),
+        (CSV.splitlines(keepends=True)[-1] + CSV, "row 1 looks like data, but stands above the header"),
         (CSV.replace("id,", "dose,"), '2 columns could be "dose"'),
         (CSV.partition("\n")[2], "none of the study's columns"),
         (CSV.replace("follow_up", "Follow-up (days)"), 'If it is "Follow-up (days)", rename that.'),
@@ -267,6 +268,7 @@ def test_excel_mistakes(workbook, monkeypatch):
     message = refusal(workbook(data=dated))
     assert '"2020-05-01 00:00:00" (in row 9)' in message
     assert '"None" (in row 9)' in message
+    assert "row 1 looks like data" in refusal(workbook(data=[*ROWS[:2], HEADER, *ROWS[2:]]))
     assert "no visible sheet" in refusal(workbook(empty=[]))
     monkeypatch.setattr(read_excel, "MAX_UNPACKED_BYTES", 100)
     assert "unpacks to over" in refusal(workbook(data=table))

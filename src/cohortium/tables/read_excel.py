@@ -21,6 +21,7 @@ from cohortium.tables.read_layout import (
     find_header,
     is_blank,
     positions,
+    refuse_patients_above,
     refuse_totals,
 )
 from cohortium.tables.spelling import listed
@@ -78,6 +79,8 @@ def _read(book: Any, wanted: Sequence[Column], name: str) -> RawTable:
     sheet, cells, header_index = _choose_sheet(book, wanted, name)
     header = [cell or "" for cell in cells.row(header_index)]
     found = positions(header, wanted, name)
+    if found:
+        refuse_patients_above(cells.head(header_index).fill_null("").rows(), header, name)
     filled = ~pl.DataFrame([is_blank(series) for series in cells]).select(pl.all_horizontal(pl.all())).to_series()
     rows = np.flatnonzero(filled.to_numpy())
     rows = rows[rows > header_index]

@@ -21,6 +21,7 @@ Cells: TypeAlias = Sequence[str]
 
 # Three digits after the mark could be thousands.
 _DECIMAL = r"(?m)^ *[+-]?(?![1-9][0-9]{0,2}MARK[0-9]{3} *$)[0-9]*MARK[0-9]+([eE][+-]?[0-9]+)? *$"
+_NUMBER = re.compile(r" *-?[0-9]+([.,][0-9]+)? *")
 _TOTAL = re.compile(r"\s*(grand total|totals?|sum|mean|average|gesamt|summe|totaal|totale)\s*:?\s*", re.IGNORECASE)
 
 
@@ -96,6 +97,17 @@ def decimal_mark(cells: Iterable[str], usual: str | None) -> str | None:
 
 def is_blank(series: pl.Series) -> pl.Series:
     return (series.str.strip_chars() == "").fill_null(True) if series.dtype == pl.String else series.is_null()
+
+
+def refuse_patients_above(above: Iterable[Cells], header: Cells, name: str) -> None:
+    """Sorting a sheet can move its header down, and the rows above it would pass for a title."""
+    width = sum(map(bool, header))
+    for number, row in enumerate(above, 1):
+        if 2 * sum(map(bool, row)) > width and sum(bool(_NUMBER.fullmatch(cell)) for cell in row) > 1:
+            raise DataError(
+                f"{name}: row {number} looks like data, but stands above the header. "
+                "Move the header to the top, or remove that row."
+            )
 
 
 def refuse_totals(raw: RawTable, first_column: pl.Series) -> RawTable:

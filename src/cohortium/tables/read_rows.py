@@ -16,10 +16,7 @@ import polars as pl
 from cohortium.arrays import Array
 from cohortium.errors import DataError
 from cohortium.study.columns import Column
-from cohortium.tables.read_layout import (
-    Cells,
-    is_blank,
-)
+from cohortium.tables.read_layout import Cells, is_blank
 from cohortium.tables.spelling import MISSING_MARKS, folded, is_missing, quoted
 
 Bytes: TypeAlias = bytes | mmap.mmap
@@ -38,6 +35,7 @@ class Layout:
     """The byte at which the rows start."""
     width: int
     sample: Sequence[Cells]
+    above: Sequence[Cells] = ()
     decimal_mark: str | None = "."
 
 
@@ -46,7 +44,7 @@ def chunks(data: Bytes, start: int, end: int) -> Iterator[bytes]:
 
 
 def plain_numbers(data: Bytes, layout: Layout, placed: Sequence[tuple[Column, int | None]]) -> list[int]:
-    """Columns that can go straight to numbers, which takes a quarter of the time and memory of text."""
+    """Columns that can go straight to numbers, which takes far less time and memory than text."""
     if layout.decimal_mark != "." and _POINT_BEFORE_DIGIT.search(data, layout.start):
         return []
     sample = [row for row in layout.sample[:20] if len(row) == layout.width]

@@ -23,6 +23,7 @@ from cohortium.tables.read_layout import (
     find_header,
     most_common,
     positions,
+    refuse_patients_above,
     refuse_totals,
 )
 from cohortium.tables.read_rows import CHUNK, Bytes, Layout, chunks, parse_if_regular, parse_untidy, plain_numbers
@@ -42,6 +43,7 @@ def read_text(path: Path, wanted: Sequence[Column]) -> RawTable:
         raw = RawTable(str(path), pl.DataFrame(), layout.header, layout.first_row, None, layout.decimal_mark)
         if not found:
             return raw
+        refuse_patients_above(layout.above, layout.header, str(path))
         kept = sorted({0, *found.values()})
         numbers = plain_numbers(data, layout, [(c, found.get(c.name)) for c in wanted])
         frame = parse_if_regular(path if data is stored else bytes(data), data, layout, kept, numbers, wanted)
@@ -104,7 +106,9 @@ def _layout(data: Bytes, wanted: Sequence[Column]) -> Layout:
         # A spreadsheet does not show the line that declares the separator.
         first_row = index + 2 - bool(declared)
         start = sum(map(len, lines[: ends[index]]))
-        return (named, agreeing), Layout(separator, header[:width], first_row, start, width, sample)
+        return (named, agreeing), Layout(
+            separator, header[:width], first_row, start, width, sample, top[bool(declared) : index]
+        )
 
     present = [each for each in _SEPARATORS if any(each in line for line in text)]
     separators = declared[1].decode() if declared else present or ","
