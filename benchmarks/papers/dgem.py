@@ -16,6 +16,8 @@ from cohortium.report import render, style
 from cohortium.simulate.hospitals import COVARIATES, draw_cohort, draw_hospitals
 
 RUNS = 500
+# `published` is far enough off, and `pooled` near enough to `auto`, that fewer runs show it.
+EVERY = 5
 PER = 10_000
 ESTIMATORS = ("published", "auto", "pooled")
 CORRELATIONS = {"related to the group's share": 0.4, "unrelated": 0.0}
@@ -26,7 +28,7 @@ STUDY = {
 }
 
 
-def one_run(seed: int, correlation: float, estimators: tuple[str, ...] = ESTIMATORS) -> list[dict]:
+def one_run(seed: int, correlation: float, estimators: tuple[str, ...]) -> list[dict]:
     """Fresh hospitals and patients. The truth is the disparity of those patients at those hospitals."""
     rng = np.random.default_rng([seed, round(10 * correlation)])
     cohort = draw_cohort(rng, draw_hospitals(rng, correlation=correlation))
@@ -41,6 +43,7 @@ def one_run(seed: int, correlation: float, estimators: tuple[str, ...] = ESTIMAT
         half_width = 1.96 * disparity.get("simulation_sd", row["std_error"])
         rows += [
             {
+                "seed": seed,
                 "estimator": name,
                 "truth": PER * cohort.disparity,
                 "error": PER * (estimate - cohort.disparity),
@@ -58,8 +61,9 @@ def summary(quality: str, runs: pl.DataFrame) -> list[list[str]]:
         rounds = sorted(Counter(rows["rounds"]).items())
         lines.append(
             [
-                f"{quality} (true {rows['truth'].mean():z.0f})" if not lines else "",
+                f"{quality} (true {runs.filter(estimator='auto')['truth'].mean():z.0f})" if not lines else "",
                 estimator,
+                str(len(rows)),
                 mean_with_error(rows["error"], 1),
                 mean_with_error(100.0 * (rows["error"].abs() <= rows["width"] / 2), 1, "%"),
                 f"{rows['width'].mean():.0f}",
@@ -80,11 +84,11 @@ def draw(path: Path, related: pl.DataFrame) -> None:
         by_year.plot(labels, [100 * row["observed_rate"] for row in years["auto"]], "o", color=style.VERMILION)
         for name, colour, marker in (("published", style.GREEN, "v"), ("auto", style.BLUE, "^")):
             by_year.plot(labels, [100 * row["counterfactual_rate"] for row in years[name]], marker, color=colour)
-            errors.hist(related.filter(estimator=name)["error"], bins=25, color=colour, alpha=0.7)
+            errors.hist(related.filter(estimator=name)["error"], bins=25, color=colour, alpha=0.7, density=True)
         by_year.set(title="The group's rate by year, synthetic data", ylabel="Graft failure (%)")
         by_year.margins(0.12)
         errors.axvline(0, color=style.INK, linewidth=0.7)
-        errors.set(title="Error of the disparity", xlabel="Estimate less truth, per 10,000", ylabel="Runs")
+        errors.set(title="Error of the disparity", xlabel="Estimate less truth, per 10,000", yticks=[])
         names = ["observed", "counterfactual: published", "counterfactual: auto"]
         figure.legend(by_year.lines, names, loc="outside lower center", ncols=3)
         figure.savefig(path, dpi=110)
@@ -93,14 +97,24 @@ def draw(path: Path, related: pl.DataFrame) -> None:
 def reproduce(out: Path, runs: int | None = None) -> str:
     runs = runs or RUNS
     found = {
-        quality: pl.DataFrame([row for seed in range(runs) for row in one_run(seed, correlation)])
+        quality: pl.DataFrame(
+            [
+                row
+                for seed in range(runs)
+                for row in one_run(seed, correlation, ("auto",) if seed % EVERY else ESTIMATORS)
+            ]
+        )
         for quality, correlation in CORRELATIONS.items()
     }
     draw(out / "dgem.png", next(iter(found.values())))
     table = markdown_table(
-        ["hospital quality", "estimator", "bias", "coverage", "width", "rounds"],
+        ["hospital quality", "estimator", "runs", "bias", "coverage", "width", "rounds"],
         [line for quality, rows in found.items() for line in summary(quality, rows)],
     )
+    pairs = pl.concat(
+        rows.filter(estimator="auto").join(rows.filter(estimator="pooled"), "seed") for rows in found.values()
+    )
+    gap = (pairs["error"] - pairs["error_right"]).abs().max()
     return f"""\
 ## dGEM-disparity
 
@@ -110,10 +124,12 @@ figure for `cohortium demo disparity`, which was generated to have such a gap.
 
 ![Rates by year, and each estimator's errors](dgem.png)
 
-The table is a simulation of our own at the paper's size: 201 hospitals, 35,497 patients, {runs} runs a setting
+The table is a simulation of our own at the paper's size: 201 hospitals, 35,497 patients
 (`cohortium.simulate.hospitals`). Figures are per 10,000 patients, with Monte Carlo errors in brackets.
 
 {table}
+
+In the runs that have both, `auto` and `pooled` differ by at most {gap:.2f} per 10,000.
 
 `published` subtracts the counterfactual rate from the observed one, as the paper does; the next row subtracts it from
 the model's fitted rate. Its "interval" here is 1.96 standard deviations of the random reassignments either side, which

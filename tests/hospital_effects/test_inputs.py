@@ -66,6 +66,11 @@ def test_no_finite_answer(estimator, change, formula, message):
         fit(study(f"event ~ {formula}", None, {"estimator": estimator}), patients().with_columns(**change))
 
 
+def test_an_undeclared_hospital_covariate_cannot_interact_either():
+    with pytest.raises(FitError, match='"beds" varies within no hospital, so x1:beds'):
+        fit(study("event ~ x1 * beds"), patients().with_columns(beds=pl.col("site").rank("dense") + 10))
+
+
 def test_nobody_in_the_group():
     with pytest.raises(FitError, match="no group = 1 patients"):
         fit(study(), patients().with_columns(group=0))

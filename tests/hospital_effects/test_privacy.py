@@ -171,6 +171,25 @@ def test_totals_that_single_out_a_hospital_need_its_consent(change, message):
     assert fit(study(privacy={"site_results": True}), table).rounds <= 5
 
 
+def test_a_hospitals_only_patient_needs_many_unlike_hospitals_to_hide_among():
+    alike = patients().with_columns(group=every(2))
+    for table in (patients(0, 5), alike):
+        with pytest.raises(PrivacyError, match="only one or two usable patients"):
+            fit(study(), with_hospital(table, "lone", 3).head(len(table) + 1))
+    assert fit(study(), with_hospital(patients(), "lone", 3).head(2001)).n_rows == 2001
+
+
+def test_round_one_of_two_revisions_does_not_differ_by_the_added_patient():
+    cosines = []
+    for seed in range(20):
+        table = patients(seed, 3, 900).sort(pl.len().over("site"), "site")
+        old, new = (rounds_of(study(disparity=None), rows)[0][0][2] for rows in (table.head(899), table))
+        gap = (new["analysis/weighted_means"] - old["analysis/weighted_means"])[[X1, X2]]
+        added = np.array(table.select("x1", "x2").row(-1))
+        cosines.append(gap @ added / np.linalg.norm(gap) / np.linalg.norm(added))
+    assert np.mean(cosines) < 0.5
+
+
 def test_a_sites_own_floor_wins():
     table = patients().with_columns(x3=every(50))
     seen, _ = rounds_of(study(), table)

@@ -42,13 +42,13 @@ def test_the_order_of_rows(estimator):
 
 
 def test_the_coding_of_the_group_and_whether_the_formula_names_it():
-    table = patients()
-    expected = fit(study(), table).details["disparity"]["difference"]
+    table, model = patients(), {"estimator": "pooled"}
+    expected = fit(study(model=model), table).details["disparity"]["difference"]
     words = table.with_columns(race=pl.when(pl.col("group") == 1).then(pl.lit("Black")).otherwise(pl.lit("White")))
     disparity = {"column": "race", "group": "Black", "reference": "White"}
     for levels in (["White", "Black"], ["Black", "White"]):
         for formula in ("event ~ race + x1 + x2 + x3", "event ~ x1 + x2 + x3"):
-            result = fit(study(formula, disparity, levels={"race": levels}), words)
+            result = fit(study(formula, disparity, model, levels={"race": levels}), words)
             for key in ("estimate", "std_error"):
                 assert result.details["disparity"]["difference"][key] == pytest.approx(expected[key], rel=1e-3)
             assert result.estimates[-1]["term"] == "hospital_share[Black]"

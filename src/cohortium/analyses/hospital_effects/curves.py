@@ -1,6 +1,6 @@
 """The event rate that some patients would have at a hospital with effect g, for every g, from a few sums.
 
-logit(rate) is nearly straight in g, so a polynomial through about nine points follows it. A fine grid would do harm:
+logit(rate) is nearly straight in g, so a polynomial through a few points follows it. A fine grid would do harm:
 its totals are a rational function whose outer poles are the risk scores of single patients. For the same reason each
 site rounds its sums, and no covariate is summed along the curve.
 """
@@ -31,8 +31,12 @@ def radius_for(spread: float) -> float:
 
 @lru_cache(maxsize=8)
 def _grid(radius: float) -> Vector:
-    """Chebyshev's points on [-1, 1]."""
-    return np.cos(np.linspace(0, np.pi, max(9, 2 * math.ceil(0.8 * min(radius, _RADIUS_RANGE[1])) + 1)))
+    """Chebyshev's points on [-1, 1], a little over one logit apart in the middle: nine at the least radius."""
+    return np.cos(np.linspace(0, np.pi, 2 * math.ceil(4 * min(radius, _RADIUS_RANGE[1]) / 3) + 1))
+
+
+def _basis(places: Vector, size: int) -> Matrix:
+    return np.cos(np.arccos(places)[:, None] * np.arange(size))
 
 
 def curve_sums(odds: Vector, radius: float) -> Matrix:
@@ -53,21 +57,19 @@ class Curve:
 
     centre: float
     radius: float
-    polynomial: Vector
-    """Of logit(rate) in (g - centre) / radius, lowest power first."""
+    series: Matrix
+    """The Chebyshev series of logit(rate) in (g - centre) / radius, and that of its derivative."""
 
     @classmethod
     def through(cls, sums: Matrix, centre: float, radius: float) -> "Curve":
-        powers = np.vander(_grid(radius), increasing=True)
-        return cls(float(centre), radius, np.linalg.solve(powers, np.log(sums[0] / sums[1])))
+        series = np.linalg.solve(_basis(_grid(radius), sums.shape[1]), np.log(sums[0] / sums[1]))
+        return cls(float(centre), radius, np.array([series, np.append(np.polynomial.chebyshev.chebder(series), 0)]))
 
     def at(self, effects: Vector) -> tuple[Vector, Vector]:
         """The rate and its derivative. Past the grid, the logit goes on in a straight line."""
         place = (effects - self.centre) / self.radius
         inside = np.minimum(np.maximum(place, -1), 1)
-        degrees = np.arange(len(self.polynomial))
-        powers = np.vander(inside, len(degrees), increasing=True)
-        slope = powers[:, :-1] @ (degrees * self.polynomial)[1:]
-        odds = odds_of(powers @ self.polynomial + slope * (place - inside))
+        logit, slope = self.series @ _basis(inside, self.series.shape[1]).T
+        odds = odds_of(logit + slope * (place - inside))
         rate = odds / (1 + odds)
         return rate, rate * (1 - rate) * slope / self.radius

@@ -26,7 +26,7 @@ from cohortium.inference.intervals import wald
 
 _DESTINATION_NODES = 7
 _RATE_LAG = 0.015
-_EFFECT_LAG = 0.15
+_EFFECT_LAG = 0.08
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class MixedModel(Analysis[Hospital]):
     def contribute(self, data: Hospital, request: Request) -> Sums:
         if request.stage == "start":
             counts, safe = self.screen.count(data)
-            return counts.include(crude_sums(data)).include(slope_sums(data, safe))
+            return counts.include(crude_sums(data)).include(slope_sums(data, safe, scattered=not self.is_pooled))
         if request.stage == "standings":
             return self._standing_sums(data, request["result"])
         headcount = Headcount(**request["headcount"])

@@ -14,6 +14,10 @@ from cohortium.errors import FitError, PrivacyError, StudyError
 from cohortium.likelihoods.moments import packed
 
 _NETWORK = "The network"
+# Between hospitals each counts about alike, so one with a patient or two stands out unless many others hide it.
+_LONE = 2
+_HOSPITALS_TO_HIDE_AMONG = 10
+_SQUARED_SHARES_TO_HIDE_AMONG = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Headcount:
     """Of the `Census`."""
     minorities: Array
     """For each of its groups, the carriers or the rest, whichever are fewer at each hospital."""
+    n_exposed: int
+    """The patients of hospitals with one or two, if the other hospitals do not hide them."""
 
     @property
     def group_rate(self) -> float:
@@ -60,14 +66,17 @@ class Screen:
         sums = census.sums(masked=bool(self.marks.joined.any())).add(
             "The number of events, in all and with each level or indicator; which levels occur or are in the minority",
             events=events,
+            lone=size * (size <= _LONE),
             events_by_level=members.count_by_group(hospital.design.columns[self.terms.outcome] > 0),
             hospitals=np.append(size, census.sizes) > 0,
             minorities=np.minimum(census.sizes, size - census.sizes),
             varying=hospital.varies,
         )
         if self.study.disparity:
+            percent = round(100 * hospital.n_group / max(size, 1))
             sums.add(
-                "The number of patients in the disparity's group and reference, and the group's events",
+                "The number of patients in the disparity's group and reference, the group's events, and its share",
+                percents=np.array([1, percent, percent**2]) * (size > _LONE),
                 compared=[hospital.n_group, int(hospital.outcome[: hospital.n_group].sum()), hospital.n_reference],
                 compared_hospitals=[hospital.n_group > 0, hospital.n_reference > 0],
             )
@@ -90,6 +99,7 @@ class Screen:
             is_hospitals=(total["varying"] == 0).astype(int),
             counts=census.counts,
             minorities=total["minorities"],
+            n_exposed=0 if self._hides_lone_patients(total) else int(total["lone"]),
         )
         if headcount.n_hospitals < MIN_SITES_FOR_MASKS:
             raise FitError(
@@ -105,6 +115,8 @@ class Screen:
         if self.min_cell and not self.study.model.consents(self.study):
             self._check_nobody_stands_out(total, census, headcount)
         self._check_separation(census, total["events_by_level"])
+        if self.study.disparity:
+            self._check_crossings(headcount)
         return headcount
 
     def check(self, headcount: Headcount) -> None:
@@ -124,6 +136,15 @@ class Screen:
                 f"{names}. Use fewer hospital covariates, or add hospitals."
             )
 
+    def _hides_lone_patients(self, total: Total) -> bool:
+        if self.terms.model.estimator == "published":  # Its sums compare patients within hospitals.
+            return True
+        if self.study.disparity:
+            count, percents, squares = total["percents"]
+            if (squares - percents**2 / max(count, 1)) / 100**2 < _SQUARED_SHARES_TO_HIDE_AMONG:
+                return False
+        return bool(total["hospitals"][0] >= _HOSPITALS_TO_HIDE_AMONG)
+
     def _check_cells(self, headcount: Headcount) -> None:
         floor, events = self.min_cell, headcount.events
         census = Census(self.marks, headcount.counts)
@@ -137,6 +158,11 @@ class Screen:
                     "exception, and sums would reveal them. Drop the term, or merge its levels."
                 )
         check_groups({"with an event": events, "without an event": headcount.n_patients - events}, floor, _NETWORK)
+        if is_small(headcount.n_exposed, floor):
+            raise PrivacyError(
+                "A hospital has only one or two usable patients, and the others are too few, or too alike, to hide "
+                "them in sums that compare hospitals. Leave that hospital out, or add hospitals."
+            )
         if not (self.study.disparity and floor):
             return
         name, size = self.terms.group_name, headcount.n_group
@@ -176,4 +202,16 @@ class Screen:
                 raise FitError(
                     f"{'Every' if events[index] else 'No'} patient {group.label} has an event, so a coefficient is "
                     "infinite. Merge that level with another, or remove the term."
+                )
+
+    def _check_crossings(self, headcount: Headcount) -> None:
+        """A moved patient would carry along the old hospital's part of such a term."""
+        flags = list(zip(self.terms.columns, headcount.is_hospitals[self.everything][1:], strict=True))
+        alone = [(column.term[0], flag) for column, flag in flags if len(column.term) == 1]
+        of_hospitals = {variable for variable, _ in alone} - {variable for variable, flag in alone if not flag}
+        for column, flag in flags:
+            if not flag and (crossed := of_hospitals.intersection(column.term)):
+                raise FitError(
+                    f'"{crossed.pop().column}" varies within no hospital, so {column.name} crosses a hospital '
+                    "covariate with a patient's. A disparity needs one effect for each hospital. Remove the term."
                 )

@@ -9,7 +9,9 @@ from cohortium.analyses.hospital_effects.hospital import Hospital
 from cohortium.analyses.hospital_effects.matrices import independent, inverse_of
 from cohortium.analyses.hospital_effects.quadrature import odds_of
 from cohortium.analyses.protocol import Sums, Total
+from cohortium.analyses.regression.blur import scatter
 from cohortium.arrays import Array, Matrix, Vector
+from cohortium.likelihoods.base import Rows
 
 # Most small hospitals have a separated or unidentified slope. A ridge of this many variances keeps every fit finite.
 _RIDGE = 2.0
@@ -23,8 +25,11 @@ def crude_logit(hospital: Hospital) -> float:
     return math.log((hospital.events + 0.5) / (hospital.n_patients - hospital.events + 0.5))
 
 
-def slope_sums(hospital: Hospital, allowed: Array) -> Sums:
-    """Of the `allowed` terms alone. A site that must stay out allows none, not even the intercept."""
+def slope_sums(hospital: Hospital, allowed: Array, scattered: bool = False) -> Sums:
+    """Of the `allowed` terms alone. A site that must stay out allows none, not even the intercept.
+
+    With `scattered` weights, the same sums in two revisions do not differ by just the patient who was added.
+    """
     size = len(hospital.z)
     information, weighted, means, weight, level = np.zeros((size, size)), np.zeros(size), np.zeros(size), 0.0, 0.0
     located = np.zeros(size, bool)
@@ -37,7 +42,8 @@ def slope_sums(hospital: Hospital, allowed: Array) -> Sums:
         means = hospital.z.mean(axis=1)
         z = hospital.z[rows] - means[rows, None]
         z[0] = 1
-        coefficients, score, local = _ridge_fit(z, hospital)
+        row_weights = 0.5 + scatter(Rows(x=z[1:].T, y=hospital.outcome)) if scattered else 1.0
+        coefficients, score, local = _ridge_fit(z, hospital, row_weights)
         weight, shift = local[0, 0], local[0] / local[0, 0]
         within = local[1:, 1:] - np.outer(local[0, 1:], shift[1:])
         information[rows[1:, None], rows[1:]] = within
@@ -55,7 +61,7 @@ def slope_sums(hospital: Hospital, allowed: Array) -> Sums:
     )
 
 
-def _ridge_fit(z: Matrix, hospital: Hospital) -> tuple[Vector, Vector, Matrix]:
+def _ridge_fit(z: Matrix, hospital: Hospital, weights: Vector | float) -> tuple[Vector, Vector, Matrix]:
     """The coefficients, less the crude logit, with the unpenalised score and information there."""
     ridge = _RIDGE * np.einsum("ij,ij->i", z, z) / hospital.n_patients
     ridge[0] = _INTERCEPT_RIDGE
@@ -64,7 +70,7 @@ def _ridge_fit(z: Matrix, hospital: Hospital) -> tuple[Vector, Vector, Matrix]:
     for steps_left in reversed(range(_MAX_STEPS)):
         odds = odds_of(logits)
         risk = odds / (1 + odds)
-        score, information = z @ (hospital.outcome - risk), (z * (risk / (1 + odds))) @ z.T
+        score, information = z @ (weights * (hospital.outcome - risk)), (z * (weights * risk / (1 + odds))) @ z.T
         pull = score - ridge * coefficients
         step = np.linalg.solve(information + np.diag(ridge), pull)
         change = step @ z

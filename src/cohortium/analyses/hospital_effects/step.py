@@ -19,6 +19,7 @@ from cohortium.arrays import Array, Matrix, Vector
 _LARGEST_LOGIT_CHANGE = 2.0
 _X_RANGE = (-3.0, 2.0)
 _STRIDE = 0.5
+_ROUNDING = 1e-6
 # Sites work at no less than this many s: at sd = 0 the score in sd is 0 whatever the data.
 _SMALLEST_SD = 0.002
 
@@ -102,7 +103,8 @@ def step_from(point: Point, total: Total, known: Array) -> Step:
 
     inverse = inverse_of(fixed, known)
     newton = inverse @ score[:-1]
-    newton /= max(1.0, _logit_change(newton, total, known) / _LARGEST_LOGIT_CHANGE)
+    damping = max(1.0, _logit_change(newton, total, known) / _LARGEST_LOGIT_CHANGE)
+    newton /= damping
     # The information from differences between hospitals goes as exp(-x), which is a third derivative for free.
     between = fixed @ inverse_of(fixed, known & (point.is_hospitals > 0)) @ fixed @ newton
     fall = newton @ (cross - between / 2)
@@ -120,10 +122,13 @@ def step_from(point: Point, total: Total, known: Array) -> Step:
 
     x_change = min(max(x_change, _X_RANGE[0]), _X_RANGE[1])
     change = np.append(newton - response * x_change, x_change)
+    drift = max(_logit_change(change[:-1], total, known), abs(x_change))
+    if damping > 1 or score[:-1] @ change[:-1] + sd_per_x * score[-1] * x_change < -_ROUNDING:
+        # The coefficients are too far off to tell which way the standard deviation should go.
+        change = np.append(newton, 0)
     direction = np.append(-response * (x_change > profile.lowest), 1)
     covariance = np.outer(direction, direction) / profile.a
     covariance[:-1, :-1] += inverse
-    drift = max(_logit_change(change[:-1], total, known), abs(x_change))
     length = math.sqrt(newton @ fixed @ newton + profile.a * x_change**2)
     return Step(change, covariance, sd_per_x, profile, float(drift), length)
 
