@@ -91,7 +91,9 @@ def test_the_survival_curve_is_kaplan_meier_s(curve_times, baseline, estimator):
     peer = SurvfuncRight(rows.time, rows.event)
     curve = table(cases.deaths.where(curve_times=curve_times, baseline=baseline).fit(estimator), "curves")
     assert len(curve) >= 4
-    curve = curve[curve.time < rows.time.max()]  # there it falls to 0, which has no limits
+    if not curve_times:
+        assert curve.loc[0, ["time", "at_risk", "survival"]].tolist() == [0, len(rows), 1]
+    curve = curve[curve.time.between(0, rows.time.max(), "neither")]  # at 1 and at 0 it has no limits
     at = np.searchsorted(peer.surv_times, curve.time, "right") - 1
     survival, error = peer.surv_prob[at], peer.surv_prob_se[at]
     assert curve.survival.to_numpy() == pytest.approx(survival, abs=1e-3)

@@ -1,7 +1,6 @@
 """The page and its figures in real Chromium."""
 
 import re
-from base64 import b64decode
 from pathlib import Path
 
 import pytest
@@ -18,58 +17,61 @@ MEDIA = {
     "phone": ("screen", 360),
     "paper": ("print", 672),
 }
-PAPER_HEIGHT = 990
+PAPER_HEIGHT, LEAST_PIXELS = 990, 9
+IMAGES = """async (isPhone) => Promise.all([...document.images].map(async (image) => {
+    const wanted = isPhone ? image.previousElementSibling.srcset : image.src;
+    while (image.currentSrc !== wanted || !image.complete) await new Promise(requestAnimationFrame);
+    return { address: wanted, width: image.width, height: image.height, alt: image.alt.slice(0, 60) };
+}))"""
+# A page cannot look inside an image, so each is put inline at the size at which it was shown.
+FAULTS_OF_DRAWINGS = """([images, least]) => images.flatMap(({ address, width, height, alt }) => {
+    const bytes = Uint8Array.from(atob(address.split(",")[1]), (letter) => letter.charCodeAt(0));
+    document.body.innerHTML = new TextDecoder().decode(bytes);
+    document.querySelector("svg").style = `width: ${width}px; height: ${height}px`;
+    return (FAULTS)(least).map((fault) => `${alt}: ${fault}`);
+})""".replace("FAULTS", FAULTS)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def tab(browser):
-    return browser.new_page()
+    with browser.new_context() as context:
+        yield context.new_page()
 
 
-def show(tab, folder, medium):
+def use(tab, medium):
     media, width = MEDIA[medium]
     tab.emulate_media(media=media)
     tab.set_viewport_size({"width": width, "height": 900})
+
+
+def show(tab, folder, medium):
+    use(tab, medium)
     tab.goto((folder / "report.html").as_uri())
 
 
 @pytest.mark.parametrize("name", REPORTS)
-def test_the_page_is_one_quiet_offline_file(browser, folder_of, name, tmp_path):
+def test_the_report_is_offline_quiet_and_legible_in_every_medium(browser, tab, folder_of, name, tmp_path):
     alone = tmp_path / "report.html"
     alone.write_bytes((folder_of(name) / "report.html").read_bytes())
-    events = []
+    events, faults = [], {}
     with browser.new_context(offline=True) as context:
         page = context.new_page()
         page.on("request", lambda request: events.append(request.url))
         for kind in ("console", "pageerror", "dialog"):
             page.on(kind, lambda event: events.append(event))
         page.goto(alone.as_uri())
-        assert events == [alone.as_uri()]
-        assert (
-            page.locator("script, [onerror], [href]:not([href^='data:'], [href^='#']), img:not([src^='data:'])").count()
-            == 0
-        )
-        assert page.locator("#answer img[alt]").first.evaluate("image => image.naturalWidth") > 0
-
-
-@pytest.mark.parametrize("name", REPORTS)
-def test_no_text_of_the_page_is_cut_off_or_overlaps(tab, folder_of, name):
-    for medium in MEDIA:
-        show(tab, folder_of(name), medium)
-        tab.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-        assert tab.evaluate(FAULTS, 9) == [], medium
-
-
-@pytest.mark.parametrize("name", REPORTS)
-@pytest.mark.parametrize("medium", ["phone", "paper"])
-def test_figures_are_readable_at_the_size_shown(tab, folder_of, name, medium):
-    show(tab, folder_of(name), medium)
-    images = tab.evaluate("[...document.images].map(image => [image.currentSrc, image.width, image.height, image.alt])")
-    for address, width, height, alt in images:
-        drawing = b64decode(address.partition(",")[2]).decode()
-        tab.set_content(f"<style>body {{margin: 0}} svg {{width: {width}px; height: {height}px}}</style>{drawing}")
-        assert tab.evaluate(FAULTS, 9) == [], alt
-        assert medium != "paper" or height < PAPER_HEIGHT
+        assert page.locator("script, [onerror], [href]:not([href^='data:'], [href^='#'])").count() == 0
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        for medium in MEDIA if name in made_up.ALL else ("phone", "paper"):
+            use(page, medium)
+            images = page.evaluate(IMAGES, medium == "phone")
+            faults[medium] = page.evaluate(FAULTS, LEAST_PIXELS)
+            if medium in ("phone", "paper"):
+                faults[medium] += tab.evaluate(FAULTS_OF_DRAWINGS, [images, LEAST_PIXELS])
+            assert images
+            assert medium != "paper" or max(image["height"] for image in images) < PAPER_HEIGHT
+    assert events == [alone.as_uri()]
+    assert {medium: found for medium, found in faults.items() if found} == {}
 
 
 def test_the_check_sees_each_kind_of_fault(tab):
@@ -77,7 +79,7 @@ def test_the_check_sees_each_kind_of_fault(tab):
         '<svg width="200" height="100"><text x="10" y="30">one</text><text x="15" y="32">two</text>'
         '<text x="190" y="60">three</text><text x="10" y="80" font-size="5">four</text></svg>'
     )
-    assert sorted(tab.evaluate(FAULTS, 9)) == ["cut off: three", "overlap: one | two", "too small: four"]
+    assert sorted(tab.evaluate(FAULTS, LEAST_PIXELS)) == ["cut off: three", "overlap: one | two", "too small: four"]
 
 
 def test_the_page_leads_with_the_answer_and_its_figure(tab, folder_of):

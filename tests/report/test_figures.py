@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 
 import numpy as np
+import polars
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,6 +12,7 @@ from matplotlib import pyplot
 from matplotlib.text import Text
 from report import made_up
 
+from cohortium import Result
 from cohortium.inference.intervals import wald
 from cohortium.report import render, style
 from cohortium.report.figures import plots
@@ -90,6 +92,15 @@ def test_causes_differ_in_shape_as_well_as_colour():
 def test_an_intercept_is_drawn_only_when_it_is_all_there_is():
     assert "Intercept" not in texts(made_up.dollars().plot())
     assert "Intercept" in texts(made_up.small(estimates=[{"term": "Intercept"} | wald(-2, 0.1)]).plot())
+
+
+def test_a_real_curve_has_its_numbers_at_risk_at_round_times(folder_of):
+    folder = folder_of("dementia")
+    figure = Result.load(folder).plot("curves")
+    ticks = figure.axes[0].get_xticks().tolist()
+    assert ticks == list(range(0, 1801, 200))
+    days = polars.read_csv(folder / "data.csv")["days"]
+    assert {f"{(days >= tick).sum():,}" for tick in ticks} <= set(texts(figure))
 
 
 def test_curves_show_the_table_and_its_numbers_at_risk():

@@ -134,7 +134,7 @@ def _ticks(times: list[float], gap: float) -> list[float]:
     """From 0, at least `gap` apart, and where numbers at risk are known: at round times if most of those are."""
     known = {float(f"{time:.9g}"): time for time in times}
     decade = 10 ** math.floor(math.log10(gap))
-    for step in (decade * factor for factor in (1, 2, 5, 10, 20) if decade * factor >= gap):
+    for step in (decade * factor for factor in (1, 2, 4, 5, 6, 10, 15, 20) if decade * factor >= gap):
         multiples = [float(f"{step * index:.9g}") for index in range(1, int(times[-1] / step + 1e-6) + 1)]
         if len(multiples) >= 2 and sum(time in known for time in multiples) > len(multiples) / 2:
             return [0, *(known.get(time, time) for time in multiples)]

@@ -40,7 +40,7 @@ def page(result: Result, plots: Sequence[Plot], wide_svgs: Mapping[str, bytes]) 
         "cohort": "The cohort",
         "diagnostics": "Diagnostics" * bool(exhibits["diagnostics"] or result.notes),
         "accuracy": "How close this is to the pooled fit"
-        if has_sites
+        if prose.distance(result)
         else "Other estimators" * bool(exhibits["accuracy"]),
         "sent": "What left each site" * has_sites,
         "methods": "Methods",

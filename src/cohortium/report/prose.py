@@ -53,6 +53,13 @@ def distance(result: Result) -> str:
         return ""
     if model_of(result).get("estimator") == "pooled":
         return "This is the pooled fit: all rows were analysed in one place."
+    if model_of(result).get("kind") == "did":
+        known = result.distance_to_pooled
+        return (
+            ""
+            if known is None
+            else f"Estimated distance of the propensity models to their pooled fits: {standard_errors(known)}."
+        )
     if result.distance_to_pooled is None:
         return "This estimator does not tell how far it is from the pooled fit."
     return f"Estimated distance to the pooled fit: {standard_errors(result.distance_to_pooled)}."

@@ -1,5 +1,7 @@
 """The network's Kaplan-Meier and Aalen-Johansen curves, from its counts by step of time."""
 
+from itertools import compress
+
 import numpy as np
 
 from cohortium.analyses.cells import shown
@@ -9,7 +11,7 @@ from cohortium.analyses.result import Listing, Row
 from cohortium.arrays import Array, Vector
 from cohortium.inference.intervals import Z_95
 
-_MOST_POINTS = 50
+_MOST_POINTS, _MOST_ROUND_TIMES = 50, 12
 
 
 def curves(layout: Layout, times: TimeTable) -> Listing:
@@ -56,7 +58,27 @@ def _points(layout: Layout, times: TimeTable, events: Array) -> list[tuple[float
         if 0 < cumulative[-1] - reached < gap:
             step, reached = int(np.searchsorted(cumulative, cumulative[-1])), cumulative[-1]
         points.append((float(times.edges[step]), step))
+    rounded = _round_points(layout, times, cumulative)
+    is_clear = [all(abs(cumulative[step] - cumulative[at]) >= gap for _, at in rounded) for _, step in points]
+    return sorted({*rounded, *compress(points, is_clear), *points[-1:]})
+
+
+def _round_points(layout: Layout, times: TimeTable, cumulative: Array) -> list[tuple[float, int]]:
+    """The round times on the grid, for a figure's numbers at risk, that set no small group of events apart."""
+    points, reached = [], 0
+    for time in _round_times(times.edges[0], times.edges[-1]):
+        step = int(step_of(times.edges, np.array([time]))[0])
+        around = (cumulative[step] - reached, cumulative[-1] - cumulative[step])
+        if times.edges[step] == time and times.followed[step] and not any(0 < n < layout.min_cell for n in around):
+            points.append((time, step))
+            reached = cumulative[step]
     return points
+
+
+def _round_times(low: float, high: float) -> list[float]:
+    decade = 10.0 ** np.floor(np.log10(max(high, 1e-9) / _MOST_ROUND_TIMES))
+    step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor * _MOST_ROUND_TIMES >= high)
+    return [time for index in range(_MOST_ROUND_TIMES + 1) if low <= (time := float(f"{step * index:.9g}")) <= high]
 
 
 def _limits(value: float, variance: float) -> Row:
@@ -68,4 +90,5 @@ def _limits(value: float, variance: float) -> Row:
 
 def marked_times(layout: Layout, low: float, high: float) -> list[float]:
     """The times that must be edges of the grid."""
-    return [time for time in (*layout.change_times, *layout.model.curve_times) if low < time < high]
+    shown_times = layout.model.curve_times or _round_times(low, high)
+    return [time for time in (*layout.change_times, *shown_times) if low < time < high]
