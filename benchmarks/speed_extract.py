@@ -5,6 +5,7 @@ The two databases, about 1 GB, are made on the first run and kept in benchmarks/
 
 import json
 import sys
+from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from cohortium.cohorts.extraction import extract, review
 from cohortium.cohorts.language import Definition
 
 PATIENTS, DIAGNOSES, CODES = 1_000_000, 50_000_000, 20_000
+FIXED_DATE = date(2019, 3, 1)
 LIMIT = 1.5
 
 # 2,000 categories such as B07, of ten codes each. A patient's records lie together, as after a usual load.
@@ -28,8 +30,8 @@ CREATE TEMP VIEW people AS SELECT CAST(i AS INTEGER) AS id, DATE '1930-01-01' + 
   DATE '2023-12-31' - draw(i, 4, 1000) AS ends,
   CASE WHEN draw(i, 5, 20) = 0 THEN DATE '2018-01-01' + draw(i, 6, 2000) END AS died FROM range({PATIENTS}) AS t(i);
 CREATE TEMP VIEW diagnoses AS SELECT CAST(i // {DIAGNOSES // PATIENTS} AS INTEGER) AS id,
-  DATE '2016-01-01' + draw(i, 7, 2900) AS day, CAST(floor({CODES} * pow(draw(i, 8, 1000000) / 1e6, 1.5)) AS INTEGER) AS n
-  FROM range({DIAGNOSES}) AS t(i);
+  DATE '2016-01-01' + draw(i, 7, 2900) AS day,
+  CAST(floor({CODES} * pow(draw(i, 8, 1000000) / 1e6, 1.5)) AS INTEGER) AS n FROM range({DIAGNOSES}) AS t(i);
 """
 TABLES = {
     "omop": f"""
@@ -46,7 +48,8 @@ TABLES = {
     "pcornet": """
         CREATE TABLE demographic AS SELECT 'P' || id AS patid, if(female, 'F', 'M') AS sex, born AS birth_date
           FROM people;
-        CREATE TABLE enrollment AS SELECT 'P' || id AS patid, starts AS enr_start_date, ends AS enr_end_date FROM people;
+        CREATE TABLE enrollment AS SELECT 'P' || id AS patid, starts AS enr_start_date, ends AS enr_end_date
+          FROM people;
         CREATE TABLE death AS SELECT 'P' || id AS patid, died AS death_date FROM people WHERE died IS NOT NULL;
         CREATE TABLE diagnosis AS SELECT 'P' || id AS patid, day AS admit_date, icd(n) AS dx, '10' AS dx_type
           FROM diagnoses""",
@@ -70,12 +73,12 @@ def categories(n_outcomes: int) -> dict[str, list[str]]:
     return {name: [f"{chr(65 + n // 100)}{n % 100:02}" for n in each] for name, each in numbers.items()}
 
 
-def definition(n_outcomes: int) -> Definition:
+def definition(n_outcomes: int, fixed: bool = False) -> Definition:
     history = [-365, -1]
     return Definition.model_validate(
         {
             "name": "speed",
-            "index": {"first": "entry"},
+            "index": {"date": FIXED_DATE} if fixed else {"first": "entry"},
             "codes": {name: {"icd10": [f"{c}*" for c in codes]} for name, codes in categories(n_outcomes).items()},
             "criteria": [
                 {"label": "Adults", "person": "age", "at_least": 18},
@@ -84,16 +87,21 @@ def definition(n_outcomes: int) -> Definition:
             ],
             "columns": {"age": {"person": "age"}, "sex": {"person": "sex"}}
             | {name: {"has": name, "window": history} for name in ("diabetes", "asthma")},
-            "follow_up": {"outcome": "bleed", "competing": ["death"], "until": pl.select(pl.date(2023, 6, 30)).item()},
+            "follow_up": {"outcome": "bleed", "competing": ["death"], "until": date(2023, 6, 30)},
             "outcomes": {"sets": [f"outcome{n}" for n in range(n_outcomes)], "pre": [-179, -28], "post": [28, 179]},
         }
     )
 
 
-def bespoke_sql(model: str, n_outcomes: int) -> str:
+def bespoke_sql(model: str, n_outcomes: int, fixed: bool) -> str:
     """It reads the diagnoses once. It also relies on what is true of this database: one period for each patient, full
     birth dates, and codes in one spelling. It counts no steps and looks for no unmatched codes."""
     sets = categories(n_outcomes)
+    if fixed:
+        del sets["entry"]
+        entered = f", (SELECT DATE '{FIXED_DATE}' AS index_date)"
+    else:
+        entered = "JOIN (SELECT id, min(day) AS index_date FROM records WHERE kind = 0 GROUP BY id) USING (id)"
     number = {name: position for position, name in enumerate(sets)}
     listed = ", ".join(f"('{code}', {number[name]})" for name, codes in sets.items() for code in codes)
     if model == "omop":
@@ -118,21 +126,20 @@ def bespoke_sql(model: str, n_outcomes: int) -> str:
     ]
     return f"""
         WITH listed(category, kind) AS (VALUES {listed}),
-        records AS MATERIALIZED ({records}),
-        entered AS (SELECT id, min(day) AS index_date FROM records WHERE kind = {number["entry"]} GROUP BY id),
+        records AS ({records}),
         cohort AS MATERIALIZED (
           SELECT *, year(index_date) - year(born)
             - CAST(month(index_date) * 100 + day(index_date) < month(born) * 100 + day(born) AS INTEGER) AS age
-          FROM ({people}) JOIN entered USING (id)
+          FROM ({people}) {entered}
           WHERE age >= 18 AND starts <= index_date - 365 AND least(ends, died, DATE '2023-06-30') > index_date),
         history AS (
           SELECT id, {", ".join(flags)}, min(day) FILTER (kind = {number["bleed"]} AND since > 0) AS bled
           FROM (SELECT *, day - index_date AS since FROM records JOIN cohort USING (id) WHERE (day > died) IS NOT TRUE)
           GROUP BY id)
-        SELECT id AS person_id, index_date, age, sex, {", ".join(list(windows)[1:])},
+        SELECT id AS person_id, index_date, age, sex, {", ".join(f"ifnull({n}, 0) AS {n}" for n in list(windows)[1:])},
           least(bled, died, ends, DATE '2023-06-30') - index_date AS time,
           CASE index_date + CAST(time AS INTEGER) WHEN bled THEN 1 WHEN died THEN 2 ELSE 0 END AS event
-        FROM cohort JOIN history USING (id) WHERE excluding = 0 ORDER BY id"""
+        FROM cohort LEFT JOIN history USING (id) WHERE excluding IS DISTINCT FROM 1 ORDER BY id"""
 
 
 def bespoke(path: Path, sql: str) -> pl.DataFrame:
@@ -153,24 +160,27 @@ def scans(cohort: Definition, path: Path, table: str) -> int:
     return count(json.loads(plan)[0])
 
 
+def within_limit(model: str, path: Path, n_outcomes: int, fixed: bool) -> bool:
+    ours = timed(partial(extract, definition(n_outcomes, fixed), path))
+    theirs = timed(partial(bespoke, path, bespoke_sql(model, n_outcomes, fixed)))
+    assert_frame_equal(ours.value.table, theirs.value, check_dtypes=False)
+    job = (
+        f"{model}, {'fixed date' if fixed else 'first diagnosis'}, {n_outcomes} outcomes, {len(theirs.value):,} rows: "
+        f"Cohortium {ours.seconds:.2f} s (CPU {ours.cpu_seconds:.2f}), "
+        f"its own query {theirs.seconds:.2f} s (CPU {theirs.cpu_seconds:.2f})"
+    )
+    return at_most(job, ours.seconds / theirs.seconds, LIMIT)
+
+
 def main() -> bool:
     print(hardware())
-    met = True
+    met = []
     for model, table in (("omop", "condition_occurrence"), ("pcornet", "diagnosis")):
-        path, n_scans = database(model), []
-        for n_outcomes in (5, 55):
-            cohort = definition(n_outcomes)
-            ours = timed(partial(extract, cohort, path), repeats=2)
-            theirs = timed(partial(bespoke, path, bespoke_sql(model, n_outcomes)), repeats=2)
-            assert_frame_equal(ours.value.table, theirs.value, check_dtypes=False)
-            job = (
-                f"{model}, {n_outcomes} outcomes, {theirs.value.height:,} patients: Cohortium {ours.seconds:.2f} s "
-                f"(CPU {ours.cpu_seconds:.2f}), the cohort's own query {theirs.seconds:.2f} s (CPU {theirs.cpu_seconds:.2f})"
-            )
-            met &= at_most(job, ours.seconds / theirs.seconds, LIMIT)
-            n_scans.append(scans(cohort, path, table))
-        met &= at_most(f"{model}: {n_scans[1]} scans of {table} against {n_scans[0]}", n_scans[1] / n_scans[0], 1)
-    return met
+        path = database(model)
+        met += [within_limit(model, path, *job) for job in ((5, False), (55, False), (5, True))]
+        few, many = (scans(definition(n_outcomes), path, table) for n_outcomes in (5, 55))
+        met.append(at_most(f"{model}: {many} scans of {table} for 55 outcomes, {few} for 5", many / few, 1))
+    return all(met)
 
 
 if __name__ == "__main__":

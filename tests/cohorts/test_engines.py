@@ -10,6 +10,7 @@ from cohorts.charts import EXAMPLES, MODELS, Patient, Record, definition, omop, 
 from polars.testing import assert_frame_equal
 
 import cohortium
+from cohortium.cohorts.extraction import review
 
 AWKWARD = "X'1\\\"--${env:HOME}%s{0}?"
 NAME = 'it\'s "a" `name`; \\ ${x} %s é'
@@ -136,6 +137,9 @@ def test_sparks_catalog(store, spark):
         spark.sql(f"CREATE TABLE cdm.{name} USING parquet LOCATION '{(folder / name).as_posix()}.parquet'")
     cohort = definition('index.first = "a"\ncodes.a.icd10 = "A01"\nobservation.deaths = false')
     assert cohortium.extract(cohort, "spark:", schema="cdm").table.rows() == [(1, on(3))]
+    reviewer = spark.newSession()
+    *_, answer = map(reviewer.sql, review(cohort, "spark:", schema="cdm").split(";\n"))
+    assert [tuple(row)[3:] for row in answer.filter("part = 0").collect()] == [(1, on(3))]
 
 
 def shifted(patients, days):
@@ -175,5 +179,5 @@ def test_the_papers_cohorts_agree_between_data_models_and_engines(store, example
     first, second = (cohortium.extract(cohort, **store(model(patients))) for model in (omop, pcornet))
     assert_frame_equal(first.table, second.table.cast({"person_id": int}).sort("person_id"))
     assert first.steps == second.steps
-    assert all(first.table[name].n_unique() > 1 for name in varied)
+    assert [name for name in varied if first.table[name].n_unique() < 2] == [], first
     assert_frame_equal(second.table, cohortium.extract(cohort, **store(pcornet(patients), "postgres")).table)

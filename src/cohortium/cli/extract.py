@@ -11,8 +11,7 @@ from cohortium.progress import progress
 
 
 def extract(
-    cohort: Annotated[str, typer.Argument(metavar="COHORT", help="The cohort definition.")],
-    strays: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
+    arguments: Annotated[list[str], typer.Argument(metavar="COHORT", help="The cohort definition.")],
     database: Annotated[
         str | None,
         typer.Option(
@@ -64,6 +63,7 @@ def extract(
     from cohortium.tables.provenance import check_table_path
 
     # The usual complaints would repeat the argument, which may be an address with a password.
+    cohort, *strays = arguments
     if strays or "://" in cohort:
         raise CohortiumError("Give one cohort definition, and the database after --database.")
     definition = Definition.load(cohort)

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from cohortium.cohorts.dialects import Dialect, nested, select, where
 
-Kind = Literal["integer", "number", "date", "timestamp", "text"]
+Kind = Literal["integer", "number", "date", "timestamp", "text", "label"]
+"""A label is text whose digits say it all, so that it survives being stored as a number."""
 
 MISSING_TEXTS = ("", "NA", "NAN", "NULL", "\\N", ".")
 # Engines read more than these forms, and wrongly: 1/2/20 as the year 1, and 1.2E+11 as somebody's identifier.
@@ -76,6 +77,7 @@ class Schema:
         if name not in self.tables:
             within = self.location.of(vocabulary)
             standard = f"{self.dialect.identifier(*within.split('.'))}.{name}" if within else name
+            remedy = "If the vocabulary is in another schema, give --vocabulary-schema." if vocabulary else remedy
             self.tables[name] = Table(self, standard, self.stored(name, vocabulary), remedy)
             if self.describe and not self.tables[name].stored:
                 self.problems[f'The table "{name}" is missing. {remedy}'.strip()] = None
@@ -97,10 +99,14 @@ class Table:
         self.schema, self.dialect, self.stored, self.remedy = schema, schema.dialect, stored, remedy
         self.sql = f"{stored.sql if stored else name} AS r"
         self.spellings = {_plain(column): column for column in stored.types} if stored else {}
-        self.used: dict[str, None] = {}
+        self.used: dict[str, Kind] = {}
 
     def has(self, column: str) -> bool:
         return not self.stored or column in self.spellings
+
+    def holds_numbers(self, column: str) -> bool:
+        stored_as = self.stored.types.get(self.spellings.get(column, "")) if self.stored else None
+        return _kind(stored_as or "text") in ("integer", "number")
 
     def integer(self, column: str) -> str:
         return self._read(column, "integer", "BIGINT", ("number", "text"))
@@ -115,7 +121,10 @@ class Table:
 
     def text(self, column: str, *, digits_suffice: bool = False) -> str:
         """Storing a code as a number drops zeros from either end, which only some code systems can bear."""
-        text = self._read(column, "text", "BIGINT", ("integer", "number") if digits_suffice else ())
+        if digits_suffice:
+            text = self._read(column, "label", "BIGINT", ("integer", "number"))
+        else:
+            text = self._read(column, "text", "BIGINT", ())
         return f"CAST({text} AS {self.dialect.text})"
 
     def day(self, *columns: str, optional: tuple[str, ...] = ()) -> str:
@@ -128,17 +137,20 @@ class Table:
         if not self.stored:
             return f"r.{column}"
         if column not in self.spellings:
-            self.schema.problems[f'{self.stored.title} has no column "{column}". {self.remedy}'.strip()] = None
+            remedy = self.remedy or ("Its first row must name the columns." if self.stored.row_number != "0" else "")
+            self.schema.problems[f'{self.stored.title} has no column "{column}". {remedy}'.strip()] = None
             return "NULL"
         spelling = self.spellings[column]
-        self.used[spelling] = None
+        self.used[spelling] = wanted
         sql, stored_as = f"r.{self.dialect.identifier(spelling)}", self.stored.types[spelling]
         kind = _kind(stored_as)
-        if kind == wanted:
+        if kind == wanted or (kind, wanted) == ("text", "label"):
             return sql
         if kind not in convertible:
             # An empty column often gets an arbitrary type, and does no harm.
-            self._check(spelling, sql, "", f"{wanted}, since the column is stored as {stored_as}")
+            self._check(
+                spelling, sql, "", f"{wanted.replace('label', 'text')}, since the column is stored as {stored_as}"
+            )
             return f"CAST(NULL AS {cast_to})"
         if kind != "text":
             return f"CAST({sql} AS {cast_to})"

@@ -55,8 +55,9 @@ def _draw(rows: Sequence[Row], width: float) -> "Figure":
         figure.add_artist(FancyBboxPatch((left, top), wide, tall, shape, fc=fill, ec=edge, lw=0.8, transform=inches))
 
     def arrow(start: tuple[float, float], end: tuple[float, float]) -> None:
-        look = {"arrowstyle": "-|>", "mutation_scale": 8, "shrinkA": 0, "shrinkB": 0, "color": style.MUTED, "lw": 0.8}
-        figure.add_artist(FancyArrowPatch(start, end, transform=inches, **look))
+        line = FancyArrowPatch(start, end, arrowstyle="-|>", mutation_scale=8, shrinkA=0, shrinkB=0, transform=inches)
+        line.set(color=style.MUTED, linewidth=0.8)
+        figure.add_artist(line)
 
     def write(x: float, y: float, text: str, weight: str = "normal") -> None:
         figure.text(x, y, text, ha="center", va="center", size=size, weight=weight, transform=inches)

@@ -1,6 +1,7 @@
 """DuckDB, on its own database file or on a folder of Parquet or CSV files."""
 
 import glob
+from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,6 +12,7 @@ import polars as pl
 from cohortium.cohorts.dialects import DUCKDB
 from cohortium.cohorts.engines.base import Engine
 from cohortium.cohorts.engines.folder import TableFiles, find_table
+from cohortium.cohorts.engines.mend import Copied, put_years_first, restore_labels
 from cohortium.cohorts.query import Query
 from cohortium.cohorts.schema import Location, Schema, Stored
 from cohortium.errors import DataError
@@ -56,14 +58,18 @@ class DuckDB(Engine):
 
     def prepare(self, schema: Schema) -> None:
         """Parsing CSV costs more than the query, so the needed columns are read in once."""
-        for name, table in schema.tables.items():
-            if name in self.csv_readers:
-                home, reader = self.csv_readers[name]
-                columns = ", ".join(map(DUCKDB.identifier, table.used))
+        copied: dict[str, list[Copied]] = defaultdict(list)
+        for name, (home, reader) in self.csv_readers.items():
+            used = schema.tables[name].used if name in schema.tables else {}
+            for column, kind in used.items():
+                copied[kind].append(Copied(DUCKDB.identifier(name), DUCKDB.identifier(column), str(home)))
+            if columns := ", ".join(f"trim({column}) AS {column}" for column in map(DUCKDB.identifier, used)):
                 try:
                     self.connection.execute(f"CREATE TABLE {DUCKDB.identifier(name)} AS SELECT {columns} FROM {reader}")
                 except duckdb.Error as error:
-                    raise self._unreadable(home, error) from None
+                    raise self._unreadable(home, self.explain(error)) from None
+        put_years_first(self.rows, copied["date"])
+        restore_labels(self.rows, copied["label"])
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql).fetchall()
@@ -84,18 +90,24 @@ class DuckDB(Engine):
                 reader = f"read_parquet([{paths}], union_by_name = true)"
                 return Stored(reader, str(files.home), self._types(reader))
             # All as text: guessing types would turn the code 290.40 into the number 290.4.
-            reader = f"read_csv([{paths}], all_varchar = true, header = true, union_by_name = true, comment = '')"
+            options = "all_varchar = true, header = true, union_by_name = true, comment = ''"
+            # If its first rows hold no quotes, DuckDB takes a file to have none. Only the vocabulary's own file,
+            # whose names hold stray quotes, is really like that.
+            quoting = "sample_size = -1" if name == "concept" else "quote = '\"', escape = '\"'"
+            reader = f"read_csv([{paths}], {options}, {quoting})"
+            if len(types := self._types(reader)) < 2:
+                raise self._unreadable(files.home, "it is empty, or its rows have different numbers of fields.")
             self.csv_readers[name] = files.home, reader
             line = "r.rowid + 2" if files.home.is_file() else "0"
-            return Stored(DUCKDB.identifier(name), str(files.home), self._types(reader), line)
+            return Stored(DUCKDB.identifier(name), str(files.home), types, line)
         except duckdb.Error as error:
-            raise self._unreadable(files.home, error) from None
+            raise self._unreadable(files.home, self.explain(error)) from None
 
     def _types(self, table: str) -> dict[str, str]:
         return {column: kind for column, kind, *_ in self.rows(f"DESCRIBE SELECT * FROM {table}")}
 
-    def _unreadable(self, path: Path, error: Exception) -> DataError:
+    def _unreadable(self, path: Path, cause: str) -> DataError:
         return DataError(
-            f"{path} cannot be read: {self.explain(error)}\n"
+            f"{path} cannot be read: {cause}\n"
             "Export it again, as Parquet or as UTF-8 CSV with the column names in its first row."
         )

@@ -76,10 +76,8 @@ class Spark(Engine):
     @classmethod
     def script(cls, query: Query) -> str:
         settings = (f"SET {key} = {value}" for key, value in SETTINGS.items())
-        stages = (
-            f"-- {stage.purpose}\n{'CACHE TABLE' if stage.shared else 'CREATE TEMPORARY VIEW'} {stage.name} AS\n{stage.sql}"
-            for stage in query.stages
-        )
+        verbs = {True: "CACHE TABLE", False: "CREATE TEMPORARY VIEW"}
+        stages = (f"-- {stage.purpose}\n{verbs[stage.shared]} {stage.name} AS\n{stage.sql}" for stage in query.stages)
         return ";\n\n".join([";\n".join(settings), *stages, query.result]) + ";"
 
     def close(self) -> None:

@@ -96,10 +96,10 @@ class Definition(Section):
     name: Text
     index: Index
     observation: Observation = Observation()
-    windows: dict[Text, WrittenWindow] = {}
-    codes: Annotated[dict[Text, CodeSet], Field(max_length=MAX_CODE_SETS)] = {}
+    windows: dict[Text, WrittenWindow] = Field(default_factory=dict)
+    codes: dict[Text, CodeSet] = Field(default_factory=dict, max_length=MAX_CODE_SETS)
     criteria: Annotated[tuple[Criterion, ...], Field(max_length=MAX_CRITERIA)] = ()
-    columns: dict[Text, Column] = {}
+    columns: dict[Text, Column] = Field(default_factory=dict)
     follow_up: FollowUp | None = None
     outcomes: Outcomes | None = None
 
@@ -208,8 +208,10 @@ def _unknown(place: str, names: Iterable[str], known: dict[str, Any], section: s
 def _canonical(value: Any) -> Any:
     """Defaults are left out, so that a new option changes no old hash. The order of levels matters, and stays."""
     if isinstance(value, BaseModel):
-        fields = type(value).model_fields
-        return [[key, _canonical(item)] for key, item in sorted(value) if item != fields[key].default]
+        defaults = {
+            key: field.get_default(call_default_factory=True) for key, field in type(value).model_fields.items()
+        }
+        return [[key, _canonical(item)] for key, item in sorted(value) if item != defaults[key]]
     if isinstance(value, dict):
         return [[key, _canonical(item)] for key, item in value.items()]
     if isinstance(value, list | tuple):

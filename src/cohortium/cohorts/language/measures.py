@@ -5,7 +5,7 @@ from datetime import date
 from itertools import pairwise
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import PlainValidator, StrictFloat, model_validator
+from pydantic import Field, PlainValidator, StrictFloat, model_validator
 
 from cohortium.cohorts.language.codes import Text, Texts
 from cohortium.study.toml import Section
@@ -72,8 +72,8 @@ class Measure(Section):
     of: Literal["days", "codes", "sets"] = "days"
     latest: Texts = ()
     days_since: Texts = ()
-    first_of: dict[Text, Texts] = {}
-    latest_of: dict[Text, Texts] = {}
+    first_of: dict[Text, Texts] = Field(default_factory=dict)
+    latest_of: dict[Text, Texts] = Field(default_factory=dict)
     window: WindowOrName | None = None
 
     @classmethod

@@ -156,7 +156,7 @@ class Omop(DataModel):
                 for name in names:
                     yield ConceptSource(records, name if name == ANY_VISIT else table.integer(name), domain)
                 if domain == "condition" and any(codes.icd9 or codes.icd10 for codes in served[domain]):
-                    yield self._unmapped_diagnoses(table, records)
+                    yield from self._unmapped_diagnoses(table, records)
 
     def _places(self, codes: CodeSet) -> Iterator[tuple[str, str]]:
         """The domains and columns in which a set's codes can be."""
@@ -191,14 +191,17 @@ class Omop(DataModel):
             )
         return records
 
-    def _unmapped_diagnoses(self, table: Table, records: Records) -> TextSource:
+    def _unmapped_diagnoses(self, table: Table, records: Records) -> Iterator[TextSource]:
         """Many sites leave the source concept at 0, and keep the ICD code as text that does not name its system."""
+        if table.holds_numbers("condition_source_value"):  # 038.0 has become 38, which is another disease.
+            self.schema.absent.add("condition_source_value as text")
+            return
         unmapped = table.integer("condition_source_concept_id")
         icd9 = self.dialect.matches("code", "[0-9]{3,5}|V[0-9]{2,4}|E(0[0-3]|[89][0-9])[0-9]{1,2}")
         icd10 = self.dialect.matches("code", "[A-Z][0-9][0-9A-Z]{1,5}")
-        return TextSource(
+        yield TextSource(
             replace(records, where=f"({unmapped} = 0 OR {unmapped} IS NULL)"),
-            written=table.text("condition_source_value", digits_suffice=True),
+            written=table.text("condition_source_value"),
             kind=case([(f"{records.day} < {self.dialect.fixed_day(ICD10_BEGAN)}", "'early'")], "'late'"),
             system=case([(f"{icd9} AND (kind = 'early' OR NOT {icd10})", "'icd9'"), (icd10, "'icd10'")]),
         )
