@@ -164,6 +164,12 @@ def test_the_simple_average_is_of_plain_fits():
     assert_close(firth.fit("average"), logistic.fit("average"))
 
 
+def test_a_poor_start_is_pointed_out():
+    assert "far from the pooled fit" in cases.CASES["cox_lung_shared"].fit("published").warnings[0]
+    assert "from the pooled fit" in cases.contraception.fit("published").warnings[0]
+    assert not cox.where(baseline="shared").fit("published").warnings
+
+
 def test_a_surrogate_without_a_maximum_is_an_error():
     with pytest.raises(FitError, match="no maximum"):
         cases.endometrial.fit("published")

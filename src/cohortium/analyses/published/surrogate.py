@@ -254,7 +254,12 @@ class Surrogate(Analysis[Site]):
         )
         later = {site: why for site, why in request["not_in_start"].items() if site not in request["small"]}
         result = replace(result, notes=by_reason("Only the starting value leaves out", later))
-        return with_distance(result, pooled) if pooled and not request["small"] else result
+        if pooled:
+            return result if request["small"] else with_distance(result, pooled)
+        kept = request["kept"]
+        step = np.abs((request["estimate"] - request["start"])[kept] / np.sqrt(np.diag(covariance)[kept])).max()
+        warning = f"ODAC started {step:.1f} standard errors from its estimate, so it may be far from the pooled fit."
+        return replace(result, warnings=[f"{warning} {USE_AUTO}"] * bool(step > 1) + result.warnings)
 
 
 def _adjustment(reading: Reading) -> Vector:
