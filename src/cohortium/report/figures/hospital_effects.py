@@ -54,9 +54,7 @@ def _disparity_headline(result: Result) -> str:
             f"{estimate_text(row, False, _GAP, '95% CI ')} events per 10,000."
         )
     by, fewer = result.study["by"], sum(row[_GAP] > 0 for row in rows)
-    text = (
-        f"{had}, their estimated event rate would have been lower for {fewer} of {count(len(rows), 'value')} of {by}."
-    )
+    text = f"{had}, their estimated event rate would have been lower in {fewer} of the {len(rows)} analyses by {by}."
     if len(rows) > _MOST_SPELLED_OUT:
         return text
     gaps = [f"{estimate_text(row, False, _GAP, '95% CI ' * (row is rows[0]))} for {row['by']}" for row in rows]
