@@ -37,12 +37,12 @@ def matching() -> bool:
         stopifnot(packageVersion("MatchIt") >= "4.7")
         time <- timed(function() suppressWarnings(MatchIt::matchit({formula}, patients, method = "nearest",
             link = "linear.logit", ratio = 3, caliper = 0.2, m.order = "largest")), repeats = 1)
-        c(time, value = sum(value$weights > 0))
+        c(time, list(value = rev(as.vector(table(value$treat[value$weights > 0])))))
         """,
         patients=table,
     )
-    matched = sum(row["matched"] for row in ours.value.tables["matching"].rows)
-    print(f"Patients matched: Cohortium {matched:,}, MatchIt {peer['value']:,}")
+    matched = [row["matched"] for row in ours.value.tables["matching"].rows]
+    print(f"Treated and controls matched: Cohortium {matched}, MatchIt {peer['value']}")
     return compare("Propensity model and 1:3 matching, 1,000,000 rows", ours, "MatchIt", Timing(**peer), 5)
 
 
@@ -52,12 +52,9 @@ def outcomes() -> bool:
     study, frame = cohortium.Study.from_toml(demo.study).with_model(new_onset=False), pl.DataFrame(demo.table)
     ours = timed(lambda: cohortium.fit(study, frame))
 
-    # As many patients as our largest comparison matched, in the long layout that a Poisson model needs.
-    rows = [row for row in ours.value.tables["matching"].rows if (row["by"], row["group"]) == ("non-severe", "Black")]
-    patients = pl.concat(
-        frame.filter(severity="non-severe", race=race).head(row["matched"])
-        for race, row in zip(("Black", "White"), rows, strict=True)
-    )
+    # About as many patients as our largest comparison matches, in the long layout that a Poisson model needs.
+    sizes = {"Black": 40_000, "White": 80_000}
+    patients = pl.concat(frame.filter(severity="non-severe", race=race).head(size) for race, size in sizes.items())
     group, period = np.tile(patients["race"] == "Black", 2), np.repeat([0, 1], len(patients))
     x = np.column_stack([np.ones(len(group)), group, period, group * period])
     ys = [np.concatenate([patients[f"{name}_pre"], patients[f"{name}_post"]]) for name in study.model.outcomes[-10:]]

@@ -162,7 +162,7 @@ def draw(runs: pl.DataFrame, path: Path) -> None:
 
 
 def reproduce(out: Path, runs: int | None = None) -> str:
-    n_paper, n_matched, n_network = runs or 1_000, runs or 2_000, runs or 300
+    n_paper, n_matched, n_network = runs or 1_000, runs or 2_000, min(runs or 100, 100)
     paper, matched, network = paper_runs(n_paper), matched_runs(n_matched), network_runs(n_network)
     draw(paper, out / "nc_did.png")
     network_table = markdown_table(

@@ -6,9 +6,11 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from did.cases import BIAS, CONTROLS, EFFECT, network, row, rows, study
+from network.federation import Federation, assert_same
 from statsmodels.stats.proportion import proportions_ztest
 
 import cohortium
+from cohortium.demos import load_demo
 from cohortium.errors import FitError, StudyError
 from cohortium.inference.matching import match
 from cohortium.inference.risk_ratios import arm_sums, risk_ratios
@@ -202,3 +204,25 @@ def test_invalid_controls_are_warned_of():
 def test_mistakes_in_the_study_are_named(model, words):
     with pytest.raises(StudyError, match=words):
         study(**model)
+
+
+@pytest.mark.parametrize("n_sites", [2, 3])
+def test_the_network_gives_the_result_of_a_rehearsal(tmp_path, n_sites):
+    table = network(n=6_000, n_sites=n_sites, shares=(0.6, 0.2, 0.2)).with_columns(test=pl.int_range(pl.len()) % 2)
+    sensitivity = {"new_onset": True, "test_negative": {"column": "test", "level": 0}}
+    content = study(3, ratio=2, exact=["sex"], composites={"any": ["y", "z"]}, **sensitivity).to_dict()
+    tables = {site: own for (site,), own in table.group_by("site")}
+    federation = Federation(tmp_path, model=content["model"], tables=tables, levels=content["levels"])
+    result = federation.finish()
+    assert_same(result, federation.rehearsed())
+    assert {"new_onset", "crude_incidence", "test_negative"} <= result.tables.keys()
+    page = (federation.exchange / "report.html").read_text("utf-8")
+    for title in ("before and after calibration", "Negative controls and the fitted bias", "Balance before and after"):
+        assert title in page
+
+
+def test_the_demo_has_the_papers_size():
+    demo = load_demo("long-covid")
+    model = cohortium.Study.from_toml(demo.study).model
+    assert (len(demo.table["site"]), len(set(demo.table["site"]))) == (225_723, 13)
+    assert [len(names) for names in (model.outcomes, model.composites, model.negative_controls)] == [24, 3, 31]

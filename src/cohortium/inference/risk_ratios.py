@@ -61,7 +61,7 @@ def arm_sums(weights: Vector, outcomes: Tensor) -> ArmSums:
         wy += weighted.sum(axis=1)
         w2y += weighted @ weights[block]
         w2yy += weighted @ weighted.T
-    return ArmSums(weights.sum(), weights @ weights, wy.reshape(shape), w2y.reshape(shape), w2yy.reshape(shape * 2))
+    return ArmSums(weights.sum(), (weights**2).sum(), wy.reshape(shape), w2y.reshape(shape), w2yy.reshape(shape * 2))
 
 
 def risk_ratios(control: ArmSums, treated: ArmSums, continuity: bool = True) -> RiskRatios:

@@ -71,7 +71,7 @@ class Covariates:
     def table_one(self, description: dict[str, Array], floor: int) -> list[Row]:
         rows = []
         means, deviations = _moments(description)
-        for group in np.flatnonzero(description["sizes"]):
+        for group in np.flatnonzero(description["sizes"]).tolist():
             size, counts = int(description["sizes"][group]), self._counts(description, group, floor)
             blank = {"group": self.groups[group]} | dict.fromkeys(["variable", "level", "patients", "percent"])
             blank |= {"mean": None, "sd": None}

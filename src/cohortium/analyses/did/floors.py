@@ -15,7 +15,7 @@ def floor_sums(setting: Setting) -> Sums:
 
 
 def network_floor(total: Total, setting: Setting) -> int:
-    return max(setting.min_cell, int(_RUNGS[min(np.count_nonzero(total["floors"]), len(_RUNGS) - 1)]))
+    return max(setting.min_cell, int(_RUNGS[min(int(np.count_nonzero(total["floors"])), len(_RUNGS) - 1)]))
 
 
 def check_floor(floor: int, setting: Setting) -> None:

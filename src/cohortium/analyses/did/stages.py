@@ -137,7 +137,7 @@ class Stages(Analysis[Patients]):
             failures=[None] * len(sizes),
             regressions=[],
         )
-        lacking = {int(group): f"{lack(group)} Merge or remove that level." for group in np.flatnonzero(~usable)}
+        lacking = {at: f"{lack(at)} Merge or remove that level." for at in np.flatnonzero(~usable).tolist()}
         for group in np.flatnonzero(usable & (total["with_reference"] == 0)):
             lacking[int(group)] = (
                 f'The groups do not overlap: no site has both "{self.groups[group]}" and "{self.groups[0]}" '
@@ -177,5 +177,5 @@ class Stages(Analysis[Patients]):
         """A comparison that fails costs the others nothing."""
         failures = [known or found.get(group) for group, known in enumerate(request["failures"])]
         if all(failures[1:]):
-            raise FitError("\n".join(dict.fromkeys(failures[1:])))
+            raise FitError("\n".join(dict.fromkeys(map(str, failures[1:]))))
         return request.then(request.stage, failures=failures)

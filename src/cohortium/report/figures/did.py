@@ -142,7 +142,7 @@ def _draw_balance(result: Result, comparisons: list[Comparison], width: float) -
         names = list(worst)[:_MOST_COVARIATES]
     places = {name: place for place, name in enumerate(names)}
     widest = max(2 * _BALANCED, *(abs(row[key] or 0) for row in rows for key in ("smd_before", "smd_after")))
-    looks = {
+    looks: dict[str, dict[str, Any]] = {
         "smd_before": {"label": "Before matching", "color": style.VERMILION, "marker": "o", "fillstyle": "none"},
         "smd_after": {"label": "After matching", "color": style.BLUE, "marker": "s", "markersize": 3.8},
     }
