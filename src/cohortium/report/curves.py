@@ -121,8 +121,8 @@ def _curve(axes: "Axes", rows: list[Row], key: str, index: int, label: str) -> N
     colour = style.COLOURS[index]
     axes.fill_between(times, lows, highs, color=colour, alpha=0.15, linewidth=0)
     marks: dict[str, Any] = {
-        "marker": style.MARKERS[index],
-        "markevery": math.ceil(len(rows) / _MOST_MARKS),
+        "marker": style.MARKERS[index] if label or len(rows) <= _MOST_MARKS else "",
+        "markevery": None if len(rows) <= _MOST_MARKS else 1 / _MOST_MARKS,
         "markersize": 3.5,
         "clip_on": False,
     }
@@ -134,10 +134,15 @@ def _ticks(times: list[float], gap: float) -> list[float]:
     """From 0, at least `gap` apart, and where numbers at risk are known: at round times if most of those are."""
     known = {float(f"{time:.9g}"): time for time in times}
     decade = 10 ** math.floor(math.log10(gap))
-    for step in (decade * factor for factor in (1, 2, 4, 5, 6, 10, 15, 20) if decade * factor >= gap):
-        multiples = [float(f"{step * index:.9g}") for index in range(1, int(times[-1] / step + 1e-6) + 1)]
-        if len(multiples) >= 2 and sum(time in known for time in multiples) > len(multiples) / 2:
-            return [0, *(known.get(time, time) for time in multiples)]
+    steps = [decade * factor for factor in (1, 2, 4, 5, 6, 10, 15, 20) if gap <= decade * factor <= times[-1] / 2]
+    ladders = [[float(f"{step * n:.9g}") for n in range(int(times[-1] / step + 1e-6) + 1)] for step in steps]
+
+    def share_known(ladder: list[float]) -> float:
+        """Less a little for having few ticks."""
+        return sum(time in known for time in ladder[1:]) / len(ladder)
+
+    if ladders and share_known(best := max(ladders, key=share_known)) > 0.5:
+        return [known.get(time, time) for time in best]
     chosen = [0.0]
     for time in times:
         if time - chosen[-1] >= gap:

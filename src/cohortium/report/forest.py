@@ -30,7 +30,7 @@ def forest_plot(
 ) -> Plot:
     """`placing` is the plot's `section` and `table`. The caption gains a key to the symbols."""
     shown = entries[:MOST_ENTRIES]
-    limits = _limits(shown)
+    limits = _limits(shown, is_ratio)
     sentences = [caption]
     if has_intervals(shown):
         sentences.append(f"Lines are 95% confidence intervals{', on a log scale' if is_ratio else ''}.")
@@ -71,13 +71,14 @@ def _pieces(entries: Sequence[Entry]) -> list[list[Entry]]:
     return list(pieces.values())
 
 
-def _limits(entries: Sequence[Entry]) -> Limits:
+def _limits(entries: Sequence[Entry], is_ratio: bool) -> Limits:
     """Room for no effect and every estimate, but not for an interval so long that it would squash the rest."""
     rows = [entry.row for entry in entries if entry.row.get("estimate") is not None]
     points = [0.0, *(row["estimate"] for row in rows)]
     ends = [row[end] for row in rows for end in _ENDS if row.get(end) is not None]
     widths = sorted(row["conf_high"] - row["conf_low"] for row in rows if None not in map(row.get, _ENDS))
-    reach = max(0.75 * (max(points) - min(points)), 2 * widths[len(widths) // 2] if widths else 0.0) or 1.0
+    usual_width = widths[len(widths) * 3 // 4] if widths else 0.0
+    reach = max(0.75 * (max(points) - min(points)), 1.5 * usual_width, math.log(3) * is_ratio) or 1.0
     low = max(min(points + ends), min(points) - reach)
     high = min(max(points + ends), max(points) + reach)
     margin = 0.06 * (high - low) or 1.0

@@ -30,6 +30,8 @@ _HEADERS = {
     "p_value": "P",
     "p_adjusted": "Adjusted P",
     "coverage_rate": "Coverage",
+    "lower_limit_rate": "Lower 95% limit",
+    "upper_limit_rate": "Upper 95% limit",
     "df": "df",
     "chi_square": "Chi-square",
     "std_error": "SE",

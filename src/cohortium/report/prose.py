@@ -94,6 +94,6 @@ def rounds_sent(result: Result) -> list[tuple[str, list[str]]]:
     """What left in each round. Rounds in a row that sent the same stand together."""
     spans: list[tuple[int, int, list[str]]] = []
     for number, items in enumerate(result.sent, 1):
-        first = spans.pop()[0] if spans and spans[-1][2] == items else number
+        first = spans.pop()[0] if spans and set(spans[-1][2]) == set(items) else number
         spans.append((first, number, items))
     return [(f"Round {first}" if first == last else f"Rounds {first} to {last}", items) for first, last, items in spans]

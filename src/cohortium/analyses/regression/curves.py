@@ -1,5 +1,6 @@
 """The network's Kaplan-Meier and Aalen-Johansen curves, from its counts by step of time."""
 
+import math
 from itertools import compress
 
 import numpy as np
@@ -11,7 +12,7 @@ from cohortium.analyses.result import Listing, Row
 from cohortium.arrays import Array, Vector
 from cohortium.inference.intervals import Z_95
 
-_MOST_POINTS, _MOST_ROUND_TIMES = 50, 12
+_MOST_POINTS, _MOST_ROUND_TIMES = 50, 40
 
 
 def curves(layout: Layout, times: TimeTable) -> Listing:
@@ -65,20 +66,22 @@ def _points(layout: Layout, times: TimeTable, events: Array) -> list[tuple[float
 
 def _round_points(layout: Layout, times: TimeTable, cumulative: Array) -> list[tuple[float, int]]:
     """The round times on the grid, for a figure's numbers at risk, that set no small group of events apart."""
-    points, reached = [], 0
+    points, counts = [], [0, cumulative[-1]]
     for time in _round_times(times.edges[0], times.edges[-1]):
         step = int(step_of(times.edges, np.array([time]))[0])
-        around = (cumulative[step] - reached, cumulative[-1] - cumulative[step])
-        if times.edges[step] == time and times.followed[step] and not any(0 < n < layout.min_cell for n in around):
+        is_clear = not any(0 < abs(cumulative[step] - count) < layout.min_cell for count in counts)
+        if times.edges[step] == time and times.followed[step] and is_clear:
             points.append((time, step))
-            reached = cumulative[step]
+            counts.append(cumulative[step])
     return points
 
 
 def _round_times(low: float, high: float) -> list[float]:
+    """The roundest first. Each possible step divides the next, so strata of unequal follow-up share times."""
     decade = 10.0 ** np.floor(np.log10(max(high, 1e-9) / _MOST_ROUND_TIMES))
-    step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor * _MOST_ROUND_TIMES >= high)
-    return [time for index in range(_MOST_ROUND_TIMES + 1) if low <= (time := float(f"{step * index:.9g}")) <= high]
+    step = next(decade * factor for factor in (1, 5, 10) if decade * factor * _MOST_ROUND_TIMES >= high)
+    multiples = sorted(range(_MOST_ROUND_TIMES + 1), key=lambda multiple: -math.gcd(multiple, 20))
+    return [time for multiple in multiples if low <= (time := float(f"{step * multiple:.9g}")) <= high]
 
 
 def _limits(value: float, variance: float) -> Row:

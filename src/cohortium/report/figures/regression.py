@@ -5,7 +5,7 @@ import re
 from cohortium.analyses.result import Result, Row
 from cohortium.report.curves import curve_plots
 from cohortium.report.forest import Entry, forest_plot
-from cohortium.report.labels import PART_KEYS, in_sentence, part_name, term_labels
+from cohortium.report.labels import PART_KEYS, in_sentence, model_of, part_name, term_labels
 from cohortium.report.numbers import estimate_text, listed
 from cohortium.report.plot import Plot
 
@@ -78,6 +78,11 @@ def _forest(result: Result) -> Plot:
     caption = ["Each estimate is adjusted for the other terms."] * (len(labels.keys() - {"Intercept"}) > 1)
     if any("[" not in term and term != "Intercept" for term in terms):
         caption.append("A numeric column's estimate is per unit.")
+    outside_backticks = "".join(model_of(result).get("formula", "").split("`")[::2])
+    if "*" in outside_backticks or ":" in outside_backticks:
+        caption.append(
+            "A column in an interaction has its own estimate where the other is 0 or at its reference level."
+        )
     if any(_SPLINE.search(term) for term in labels.keys() - terms):
         caption.append("The coefficients of splines are in the table only.")
     return forest_plot("forest", f"{result.measure}s", " ".join(caption), entries, result.measure, result.is_ratio)
