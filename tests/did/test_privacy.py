@@ -67,11 +67,12 @@ def test_nested_composites(counts, allowed):
     assert without_revealing_composites(model, np.array([counts]), np.ones(7, bool), 5)[:3].tolist() == allowed
 
 
-def test_whole_groups_less_the_matched_leave_enough_patients():
+@pytest.mark.parametrize("whole", [{"new_onset": True}, {"exact": ["y_pre"]}])
+def test_whole_groups_less_the_matched_leave_enough_patients(whole):
     table = network(shares=(0.95, 0.05)).with_columns(age=pl.when(first(1) == 1).then(200).otherwise("age"))
     plain = row(cohortium.fit(study(caliper=1.0), table), "matching", arm="g1")
     assert plain["without_match"] == "<5" and " to " in plain["matched"]
-    _, rounds = observed(study(caliper=1.0, new_onset=True), table)
+    _, rounds = observed(study(caliper=1.0, **whole), table)
     assert 5 <= plain["patients"] - read(rounds, "sets").sum() <= 5 + 4
 
 

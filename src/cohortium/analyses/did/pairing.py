@@ -69,7 +69,7 @@ def _spare(patients: Patients, model: Did, sizes: Array, floor: int) -> Array:
     the floor, so the network always leaves enough without a round to agree on it.
     """
     own = np.bincount(patients.group, minlength=len(sizes))
-    if not model.regressed and not model.test_negative:
+    if not model.sums_whole_groups:
         return np.zeros_like(own)
     return -(-floor * own // np.maximum(sizes, 1))
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from cohortium.analyses.result import Result, Row
-from cohortium.inference.intervals import Z_95
 from cohortium.report import style
 from cohortium.report.forest import Entry, forest_plot
 from cohortium.report.labels import model_of
@@ -25,6 +24,7 @@ Comparison: TypeAlias = tuple[str | None, str]
 _MOST_PANELS = 12
 _MOST_COVARIATES = 40
 _BALANCED = 0.1
+_Z_95 = 1.96
 
 
 def headline(result: Result) -> str:
@@ -111,12 +111,12 @@ def _draw_controls(result: Result, comparisons: list[Comparison], width: float) 
     def panel(axes: "Axes", comparison: Comparison) -> None:
         own, bias = [row for row in controls if _comparison(row) == comparison], fitted[comparison]
         top = 1.15 * max(row["std_error"] for row in own)
-        reach = max(1.15 * max(abs(row["estimate"]) for row in own), Z_95 * top)
+        reach = max(1.15 * max(abs(row["estimate"]) for row in own), _Z_95 * top)
         errors = [top * step / 40 for step in range(41)]
-        widths = [Z_95 * math.hypot(error, bias["spread"], bias["std_error"]) for error in errors]
+        widths = [_Z_95 * math.hypot(error, bias["spread"], bias["std_error"]) for error in errors]
         low, high = ([bias["estimate"] + side * half for half in widths] for side in (-1, 1))
         axes.fill_betweenx(errors, low, high, color=style.SKY, alpha=0.25, linewidth=0)
-        axes.plot([-Z_95 * top, 0, Z_95 * top], [top, 0, top], color=style.MUTED, linestyle="--", linewidth=0.8)
+        axes.plot([-_Z_95 * top, 0, _Z_95 * top], [top, 0, top], color=style.MUTED, linestyle="--", linewidth=0.8)
         axes.axvline(bias["estimate"], color=style.BLUE, linewidth=1.1)
         axes.plot(
             [row["estimate"] for row in own], [row["std_error"] for row in own], "o", color=style.INK, markersize=2.8

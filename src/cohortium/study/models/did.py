@@ -16,6 +16,7 @@ PERIODS = ("pre", "post")
 MIN_CONTROLS = 5
 MAX_NAMES = 300
 MAX_GROUPS = 20
+MAX_COUNT = 1_000_000_000
 
 Names = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Field(max_length=MAX_NAMES)]
 
@@ -61,6 +62,12 @@ class Did(Model):
             return self.targets if self.new_onset else ()
         return self.new_onset
 
+    @property
+    def sums_whole_groups(self) -> bool:
+        """Whether outcomes are summed over all patients, as well as over the matched."""
+        described = {*self.parsed.covariates, *self.exact}
+        return bool(self.regressed or self.test_negative or described.intersection(self._outcome_columns))
+
     def groups(self, study: "Study") -> tuple[str, ...]:
         """The reference, then the groups compared with it."""
         return study.levels.get(self.group, ("0", "1"))
@@ -77,7 +84,7 @@ class Did(Model):
         columns += [Column(name) for name in self.exact]
         if self.test_negative:
             columns.append(Column(self.test_negative.column, "binary"))
-        return columns + [Column(name, "count") for name in self._outcome_columns]
+        return columns + [Column(name, "count", bounds=(0, MAX_COUNT)) for name in self._outcome_columns]
 
     @property
     def _outcome_columns(self) -> list[str]:
@@ -121,6 +128,8 @@ class Did(Model):
             column = self.test_negative.column
             if column in (*adjusted, *outcomes, self.group, study.by):
                 raise ValueError(f'"{column}" marks the test-negative cohort, so it cannot have another use.')
+            if column in study.missing_as_level:
+                raise ValueError(f'"{column}" must say which cohort a patient is in. Remove it from missing_as_level.')
             if self.negative_code(study) is None:
                 raise ValueError(
                     f'model.test_negative.level is "{self.test_negative.level}". List it among the levels of '
