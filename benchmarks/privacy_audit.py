@@ -85,6 +85,7 @@ def audit(names: list[str], chosen: dict[str, Trap]) -> bool:
             n_recovered += len(found)
         if ORDINARY in chosen and ORDINARY not in finished:
             raise SystemExit(f"{name} did not finish on an ordinary network, so its audit shows nothing.")
+        print(f"Audited: {name}", file=sys.stderr, flush=True)
         rows.append([name, len(finished), len(chosen) - len(finished), n_recovered])
     print(markdown_table(["analysis", "traps with a result", "traps refused", "patients recovered"], rows))
     return not any(row[-1] for row in rows)

@@ -12,6 +12,7 @@ from cohortium.analyses.protocol import MIN_SITES_FOR_MASKS
 from cohortium.network.answers import add_up, open_answer
 from cohortium.network.coordinator import Coordinator
 from cohortium.network.exchange import Folder
+from cohortium.network.inbox import Inbox
 from cohortium.network.keys import load_key
 from cohortium.network.ledger import Ledger, ledger_beside
 from cohortium.network.roster import Roster
@@ -42,6 +43,8 @@ ANALYSES = {
     "Firth": {"kind": "logistic", "formula": f"event ~ {TERMS}", "firth": True, "intervals": "profile"},
     "Poisson": {"kind": "poisson", "formula": f"cause ~ {TERMS}"},
     "linear": {"kind": "linear", "formula": f"score ~ {TERMS}"},
+    "Cox, meta-analysis": {"kind": "cox", "formula": f"Surv(time, event) ~ {TERMS}", "estimator": "meta"},
+    "Fine-Gray, published": {"kind": "fine-gray", "formula": f"Surv(time, cause) ~ {TERMS}", "estimator": "published"},
     "hospital effects": {"kind": "hospital-effects", "formula": f"event ~ {TERMS}"},
     "hospital effects, disparity": {"kind": "hospital-effects", "formula": f"event ~ race + {TERMS}"},
     "difference in differences": {
@@ -104,6 +107,8 @@ def traps(seed: int) -> dict[str, Trap]:
 
     a, b = pl.col("a"), pl.col("b")
     both = {"b": (1, b * (1 - a)), "a": (1, a)}
+    leaving = {"time": (900.0, pl.col("time") * (1 - a) + a * 1e-3)}
+    leaving |= {name: (0, pl.col(name) * (1 - a)) for name in ("event", "cause")}
     small_sites = {f"t{index}": patients(rng, 3).with_columns(a=1) for index in range(3)}
     grown = usual | {"s1": pl.concat([usual["s1"], one])}
     return {
@@ -118,6 +123,7 @@ def traps(seed: int) -> dict[str, Trap]:
         "one carrier outside a site without events": Trap(
             [lone(usual, a=(1, 0)) | {"s4": patients(rng).with_columns(event=0, cause=0)}]
         ),
+        "one carrier who does not leave at once": Trap([lone(usual, **leaving, a=(1, a))]),
         "one patient with both indicators": Trap([lone(usual, **both)]),
         "one patient with neither": Trap([lone(usual, b=(0, pl.max_horizontal(b, 1 - a)), a=(0, a))]),
         "one event": Trap([lone(usual, event=(1, 0), cause=(1, 0))]),
@@ -194,7 +200,7 @@ def _study(model: dict, revision: int, min_cell: int, coordinator: str, sites: d
 
 def _read_round(survey: Survey, key, view: View) -> None:
     """Whatever the coordinator's key opens, even if its own checks would stop it from going on."""
-    answers, arrays = survey.answers().valid, {}
+    answers, arrays = Inbox(survey).valid, {}
     if len(survey.roster.sites) < MIN_SITES_FOR_MASKS:
         for site, answer in answers.items():
             arrays |= {f"{site}: {name}": values for name, values in add_up({site: answer}, key).total.summed.items()}

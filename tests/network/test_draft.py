@@ -64,6 +64,11 @@ def test_levels_are_kept_as_text_with_one_spelling_each():
     assert levels['a "b"\\ c'] == ("None", 'x" [sites]')
 
 
+def test_a_column_that_is_left_out_is_named_with_the_reason():
+    table = TABLE.with_columns(TABLE["age"].cast(pl.String).scatter(6, "about 60"))
+    assert '# Left out: "age", as row 7 is not a plain number' in cohortium.init(table)
+
+
 def test_mistakes(tmp_path):
     with pytest.raises(CohortiumError, match=r'no column "dead". It has "time"'):
         drafted(TABLE, outcome="dead")

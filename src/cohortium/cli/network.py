@@ -35,7 +35,8 @@ def init(
       cohortium init patients.csv --outcome died --time days
     """
     draft = cohortium.init(data, out=out, outcome=outcome, time=time)
-    print(f"Wrote {out}. Read it, then try: cohortium check {out} {data}" if out else draft.rstrip())
+    # As bytes, since a study file is UTF-8 whatever the terminal's encoding.
+    typer.echo(f"Wrote {out}. Read it, then try: cohortium check {out} {data}" if out else draft.rstrip().encode())
 
 
 def keygen(key: Annotated[Path, typer.Option(metavar="FILE", help="The new file for the private key.")]) -> None:

@@ -10,12 +10,13 @@ from cohortium.errors import ExchangeError, FitError, PrivacyError
 from cohortium.network import codec, differences
 from cohortium.network.answers import add_up
 from cohortium.network.exchange import RESULT_FILE, Exchange, NotYet
+from cohortium.network.inbox import Inbox
 from cohortium.network.keys import PrivateKey
 from cohortium.network.ledger import CLOSURE, Ledger
 from cohortium.network.messages import CLOSED, REQUEST, RESULT, SHORT_HASH, STOPPED, Header, Message, label_of, sign
 from cohortium.network.roster import Roster
 from cohortium.network.state import State, open_round, state_of
-from cohortium.network.survey import Answers, Survey, closed_text
+from cohortium.network.survey import Survey, closed_text
 from cohortium.progress import progress
 
 
@@ -34,7 +35,7 @@ class Coordinator:
     def step(self) -> State:
         survey, notes = self._survey(), []
         if not survey.outcome and not survey.ending():
-            answers = survey.answers()
+            answers = Inbox(survey)
             state = open_round(survey, answers)
             if state.waiting:
                 if survey.requests and not answers.valid and not answers.faults:
@@ -92,7 +93,7 @@ class Coordinator:
             raise ExchangeError(closed_text(study.name, study.revision))
         return survey
 
-    def _added(self, survey: Survey, answers: Answers) -> Message:
+    def _added(self, survey: Survey, answers: Inbox) -> Message:
         study, tags = self.roster.study, {site: answer.header.data for site, answer in answers.valid.items()}
         entries = self.ledger.entries(study.name)
         first = next((entry for entry in entries if (entry.study, entry.round) == (self.roster.hash, 1)), None)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from cohortium.analyses.result import Result, Row
+from cohortium.network.inbox import Inbox
 from cohortium.network.messages import printable
-from cohortium.network.survey import Answers, Survey
+from cohortium.network.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,10 @@ def state_of(survey: Survey) -> State:
         return State(survey.round, text, sites, result=result)
     if ending := survey.ending():
         return State(survey.round, f"{title}\n{ending}")
-    return open_round(survey, survey.answers())
+    return open_round(survey, Inbox(survey))
 
 
-def open_round(survey: Survey, answers: Answers) -> State:
+def open_round(survey: Survey, answers: Inbox) -> State:
     study, sites = survey.roster.study, survey.roster.sites
     answered = [site for site in sites if site in answers.valid]
     waiting = [site for site in sites if site not in answers.valid]

@@ -1,8 +1,7 @@
 """Where a study stands, from the files in the exchange. Anyone can work this out: it takes no private key."""
 
 import re
-from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from cohortium.analyses.protocol import Request
@@ -12,17 +11,14 @@ from cohortium.errors import ExchangeError
 from cohortium.network import codec
 from cohortium.network.exchange import Exchange, NotYet
 from cohortium.network.messages import (
-    ANSWER,
     CLOSED,
     REQUEST,
     RESULT,
     SHORT_HASH,
     STOPPED,
     Header,
-    Label,
     Message,
     Unreadable,
-    answer_name,
     label_of,
 )
 from cohortium.network.roster import Roster
@@ -38,14 +34,6 @@ class Question:
     """What left the sites in each round so far."""
     data: dict[str, str]
     """The tag of the table from which each site answered round 1."""
-
-
-@dataclass
-class Answers:
-    valid: dict[str, Message] = field(default_factory=dict)
-    faults: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """By site, what is wrong with the files that it did send."""
-    notes: list[str] = field(default_factory=list)
 
 
 class Survey:
@@ -133,70 +121,6 @@ class Survey:
             if header.name != study.name or header.revision >= study.revision
         ]
 
-    def answers(self) -> Answers:
-        """A file counts for what its signed header says, so one that mail has renamed is still found."""
-        found, tags, conflicts = Answers(), self.data_tags(), set()
-        expected = {answer_name(self.roster.hash, self.round, site) for site in self.roster.sites}
-        for name in sorted(self.exchange.files, key=lambda name: name not in expected):
-            label = label_of(name)
-            if ".answer" not in name.lower() or (name not in expected and label and self._is_past(label, found)):
-                continue
-            site = label.site if label else None
-            try:
-                message = self.exchange.message(name)
-                site = site or message.header.site
-                self._accept(name, message, tags, found)
-            except Unreadable as error:
-                self._reject(name, site, str(error), "It can run `respond` again to send the same answer anew", found)
-            except _Conflict:
-                conflicts.add(site := message.header.site)
-                found.faults[site].append(
-                    f'Site "{site}": {name} is a second answer to this round, from different data, so neither is '
-                    "added. Changed data needs `cohortium revise`."
-                )
-            except _Misfit as misfit:
-                self._reject(name, site, misfit.fault, misfit.remedy, found)
-        found.valid = {site: message for site, message in found.valid.items() if site not in conflicts}
-        return found
-
-    def _is_past(self, label: Label, found: Answers) -> bool:
-        """Another study's or revision's file is read only to learn why its site has not answered."""
-        if self.roster.hash.startswith(label.study):
-            return label.round != self.round
-        return label.site in found.valid or label.site in found.faults or label.site not in self.roster.sites
-
-    def _accept(self, name: str, message: Message, tags: dict[str, str], found: Answers) -> None:
-        header, site = message.header, message.header.site
-        again = "It should run `respond` again"
-        if header.kind != ANSWER:
-            raise _Misfit("is not an answer", again)
-        if site not in self.roster.sites:
-            raise _Misfit(f"is from {quoted(site)}, which is not listed under [sites]", again)
-        if header.name == self.roster.study.name and header.signer != str(self.roster.sites[site]):
-            raise _Misfit("is signed with a wrong key, not the one under [sites]", f"{again}, with the listed key")
-        if (header.name, header.study) != (self.roster.study.name, self.roster.hash):
-            raise _Misfit(f"answers {self.roster.difference(header)}", f"{again}, with the coordinator's study file")
-        if header.round != self.round:
-            raise _Misfit(f"answers round {header.round}, not round {self.round}", again)
-        if header.request != self.request_hash:
-            raise _Misfit("answers another request than this round's", f"{again}, with the coordinator's request")
-        if header.data != tags.get(site, header.data):
-            raise _Misfit("rests on data that changed after round 1", "Changed data needs `cohortium revise`")
-        first = found.valid.setdefault(site, message)
-        if first.header.data != header.data:
-            raise _Conflict
-        label = label_of(name)
-        if label and label.site != site and label.site in self.roster.sites:
-            raise _Misfit(f'is a duplicate of the answer of site "{site}"', again)
-        if first is not message:
-            found.notes.append(f'{name} is a duplicate of the answer of site "{site}", which counts once. Remove it.')
-
-    def _reject(self, name: str, site: str | None, fault: str, remedy: str, found: Answers) -> None:
-        if site in self.roster.sites and site not in found.valid:
-            found.faults[site].append(f'Site "{site}": {name} {fault}. {remedy}.')
-        else:
-            found.notes.append(f"Not used: {name} {fault}. Remove it.")
-
     def _take_in(self, name: str) -> None:
         study = self.roster.study
         is_ours = self.roster.hash[:SHORT_HASH] in name
@@ -226,18 +150,6 @@ class Survey:
                 )
         elif header.kind != CLOSED:
             self.outcome = message
-
-
-@dataclass
-class _Misfit(Exception):
-    """An intact message that is not an answer to the open round."""
-
-    fault: str
-    remedy: str
-
-
-class _Conflict(Exception):
-    """A site has answered one round from two tables."""
 
 
 def closed_text(name: str, revision: int) -> str:

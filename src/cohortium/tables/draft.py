@@ -18,7 +18,7 @@ from cohortium.study import Study
 from cohortium.study.study import Privacy
 from cohortium.tables.check_numbers import parse_numbers
 from cohortium.tables.load import SITE
-from cohortium.tables.read import Source, read_table
+from cohortium.tables.read import RawTable, Source, read_table
 from cohortium.tables.spelling import folded, folded_name, is_missing, listed, quoted
 
 _MOST_LEVELS = 20
@@ -64,7 +64,7 @@ def init(
     The outcome and the follow-up time are guessed from the columns' names unless they are given.
     """
     raw = read_table(data)
-    found = [_examine(series, raw.decimal_mark) for series in raw.frame if folded_name(series.name) != SITE]
+    found = [_examine(series, raw) for series in raw.frame if folded_name(series.name) != SITE]
     usable = [column for column in found if not column.unusable]
     if len(usable) < 2:
         raise DataError(f"{raw.name} needs two columns of numbers or categories: an outcome and a covariate.")
@@ -87,7 +87,7 @@ def init(
     return text
 
 
-def _examine(series: pl.Series, decimal_mark: str | None) -> _Found:
+def _examine(series: pl.Series, raw: RawTable) -> _Found:
     name = series.name
     if not name or not name.isprintable() or "`" in name:
         return _Found(name, unusable="a formula cannot name it")
@@ -95,13 +95,16 @@ def _examine(series: pl.Series, decimal_mark: str | None) -> _Found:
         return _Found(name, unusable="it seems to be an identifier")
     if series.dtype.is_temporal() or series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
         return _Found(name, unusable="it holds dates, or other values that are not numbers or categories")
-    parsed = parse_numbers(series, decimal_mark)
+    parsed = parse_numbers(series, raw.decimal_mark)
     is_coded = series.dtype == pl.String and series.str.contains(r"^\s*0[0-9]+\s*$").any()
     if not parsed.faults and not is_coded:
         known = parsed.values[np.isfinite(parsed.values)]
         found, n_known = _Found(name, np.unique(known)), len(known)
     elif series.n_unique() > 50 * _MOST_LEVELS or len(levels := _levels(series)) > _MOST_LEVELS:
-        return _Found(name, unusable=f"it holds over {_MOST_LEVELS} different texts, or text among numbers")
+        if parsed.faults and np.isfinite(parsed.values).any():
+            row = raw.row_number(int(parsed.faults[0].rows.argmax()))
+            return _Found(name, unusable=f"row {row} is not a plain number, unlike others")
+        return _Found(name, unusable=f"it holds dates, or over {_MOST_LEVELS} different texts")
     else:
         found, n_known = _Found(name, levels=levels), sum(levels.values())
     if found.n_values < 2:
