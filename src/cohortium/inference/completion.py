@@ -52,5 +52,15 @@ def completed(slope: Tensor, information: Matrix, withheld: Array) -> Tensor:
     return transformed(slope, 2 * np.eye(len(move)) - move)
 
 
+def error_of_completion(information: Matrix, withheld: Array) -> float:
+    """As a share of the slope's size. Columns that are nearly uncorrelated have little in their joint entries."""
+    if not withheld.any():
+        return 0.0
+    move = centring(information)[1:] if len(information) > len(withheld) else np.eye(len(withheld))
+    centred = move @ information @ move.T
+    spreads = np.sqrt(np.maximum(np.diag(centred), 1e-150))
+    return min(0.1, 0.01 + 0.25 * float(np.abs(centred / np.outer(spreads, spreads))[withheld].max()))
+
+
 def _by_each_pair(tensor: Tensor) -> Tensor:
     return tensor + tensor.transpose(1, 2, 0) + tensor.transpose(2, 0, 1)

@@ -3,6 +3,7 @@
 There is one class for each way of treating the baseline. A `point` is the part of a request that says where to look.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -31,7 +32,7 @@ from cohortium.analyses.regression.middle import (
 from cohortium.analyses.regression.site import Site
 from cohortium.analyses.regression.thinning import reciprocal
 from cohortium.arrays import Array, Matrix, Tensor, Vector
-from cohortium.inference.completion import completed, entries_with
+from cohortium.inference.completion import completed, entries_with, error_of_completion
 from cohortium.inference.extrapolation import Move
 from cohortium.inference.newton import Derivatives, Quadratic, generalised_inverse
 from cohortium.likelihoods.base import Point, Rows
@@ -48,8 +49,6 @@ _SLOPE = "The third derivatives of the model's fit, summed over patients, less t
 # Relative steps. Only a few patients are in small cells, so theirs can be coarse; the slope needs few digits anyway.
 _SMALL_CELL_STEP = 0.08
 _SLOPE_STEP = 0.02
-# The likely error of a slope whose gaps were filled in, as a share of its size.
-_COMPLETION = 0.1
 
 
 @dataclass(frozen=True)
@@ -67,6 +66,8 @@ class Reading:
     """The relative error of the information and the middle themselves."""
     bias: float = 0.0
     """The relative error that the likelihood's own settings give the coefficients, until the next round mends them."""
+    approximation: float = 0.0
+    """How far the maximum of this likelihood may lie from the pooled fit, in standard errors."""
     noise: float = 0.0
     """The standard deviation that blurring gives the estimates, in standard errors."""
     firth_terms: tuple[Vector, Matrix] | None = None
@@ -129,7 +130,9 @@ class Baseline(ABC):
         if slope is not None:
             withheld = unpacked(total["withheld"], len(self.layout.columns)) > 0
             slope = completed(slope, here.information, withheld)
-            roughness = (4 / np.sqrt(total["sampled"]) if total["sampled"] else 0.0) + _COMPLETION * withheld.any()
+            roughness = (4 / math.sqrt(total["sampled"]) if total["sampled"] else 0.0) + error_of_completion(
+                here.information, withheld
+            )
         if "powers" in total:
             weights, squares, fourths = total["powers"]
             tails = fourths * reciprocal(squares) - 3 * squares * reciprocal(weights)

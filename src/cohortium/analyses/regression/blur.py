@@ -21,7 +21,7 @@ def scatter(rows: Rows) -> Vector:
         if values is not None and (spread := values.std()) > 1e-9 * abs(values.mean()):
             key += values * (np.cos(turn) / spread)
     ranks = np.empty(n, np.uint64)
-    ranks[np.argsort(key)] = np.arange(1, n + 1)
+    ranks[np.argsort(key)] = np.arange(n, 2 * n)  # one more row changes every draw
     return (ranks**3 * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(11)) / 2.0**53
 
 

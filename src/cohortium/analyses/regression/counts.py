@@ -101,7 +101,9 @@ def check_cause(layout: Layout, census: Census, counts: CauseCounts, cases: int,
         counts.bearing.check(len(layout.names), min_cell, f"{where}, among {_BEARING},")
     if layout.model.kind != "linear":
         # The score of a number within a level is the sum of that number over the level's events.
-        is_number_within = ~census.is_indicator & [len(each - {layout.formula.stop}) > 1 for each in marks.variables]
+        is_number_within = ~census.is_indicator & np.array(
+            [len(each - {layout.formula.stop}) > 1 for each in marks.variables], bool
+        )
         has_few = census.with_few_cases(counts.by_group, min_cell) & marks.within[:, is_number_within].any(axis=1)
         words = "with an event, or without one, {}, which is part of an interaction with a number"
         check_groups({words.format(marks.groups[group].label): 1 for group in np.flatnonzero(has_few)}, min_cell, where)

@@ -7,10 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from cohortium.analyses.protocol import Analysis, Request, Sums, Total
-from cohortium.analyses.regression.answer import answer
-from cohortium.analyses.regression.baselines import Baseline, OwnBaselines, SharedIntercept, among_all
+from cohortium.analyses.regression.baselines import Baseline, OwnBaselines, SharedIntercept
+from cohortium.analyses.regression.conclusion import Conclusion
 from cohortium.analyses.regression.counts import check_network
-from cohortium.analyses.regression.diagnostics import diagnostic_tables
 from cohortium.analyses.regression.identify import infinite, undetermined
 from cohortium.analyses.regression.judge import Judge, Verdict
 from cohortium.analyses.regression.knowledge import Knowledge
@@ -29,8 +28,10 @@ _MOST_STEPS = 25
 _MOST_POOLED_STEPS = 100
 # A variance that has grown this much, while steps stay long and gain nothing, belongs to an infinite coefficient.
 _COLLAPSE = 2e3
-# Standard errors may be off by this share of the tolerance: 1.5% at 0.05.
-_ERRORS_TOLERANCE = 0.3
+_FARTHEST_FINISH = 1.5
+# Standard errors may be off by this share of the tolerance: 1.8% at 0.05.
+_ERRORS_TOLERANCE = 0.36
+_POOLED_ERRORS = 3e-6
 
 
 class Fit(Analysis[Site]):
@@ -87,14 +88,15 @@ class Fit(Analysis[Site]):
         request = request.then("step", first_variances=request.get("first_variances", variances))
         inflation = variances / request["first_variances"]
         is_flat = verdict.shift > 0.7 and move.value - judge.expansion.value < 0.1 and not self.model.firth
+        conclusion = Conclusion(self.baseline, request, total, judge, kept)
         if self.layout.options.forgiving and is_flat and self._has_settled(judge):
-            return self._finish(request, total, judge, replace(move, step=judge.expansion.newton_step()), verdict)
+            return conclusion.unsettled(replace(move, step=judge.expansion.newton_step()))
         if is_flat and inflation.max() > _COLLAPSE and not self.layout.options.forgiving:
             raise self._infinite(kept, inflation)
         if self._is_near(request, judge, move, verdict):
-            return self._finish(request, total, judge, move, verdict)
+            return conclusion.converged(move, verdict)
         if self._decrement(judge) < self.layout.options.enough:
-            return self._finish(request, total, judge, move, replace(verdict, distance=math.inf))
+            return conclusion.unsettled(move)
         there, back = (self.baseline.after(point, total, kept, move, share) for share in (verdict.trusted_share, 0))
         best = {
             "value": judge.expansion.value - 4 * reading.bias * self.known.cases[self.cause],
@@ -145,54 +147,18 @@ class Fit(Analysis[Site]):
         if self.model.kind == "linear":
             # The residual sum of squares is a difference, which loses digits if the fit explains nearly everything.
             return request["steps"] > 0 or bool(move.value < 1e-6 * judge.reading.here.value)
+        # Under separation the least error in the slope makes up a root, far off.
+        if move.growth > _FARTHEST_FINISH + self.model.firth:
+            return False
         tolerance = self.layout.tolerance
-        errors_tolerance = tolerance if self.layout.is_pooled else _ERRORS_TOLERANCE * tolerance
+        errors_tolerance = _ERRORS_TOLERANCE * tolerance
+        if self.layout.is_pooled:
+            errors_tolerance = _POOLED_ERRORS
+            if not judge.reading.roughness and verdict.shift > _POOLED_ERRORS:
+                return False  # one more pass costs little here, and makes the tests exact too
         return verdict.distance <= tolerance and verdict.error_of_errors <= errors_tolerance
 
     def _infinite(self, kept: Array, inflation: Vector) -> FitError:
         first = self.layout.first_slope
         names, inflation = np.array(self.layout.names)[kept][first:], inflation[first:]
         return infinite(self.layout, list(names[inflation >= math.sqrt(inflation.max(initial=1))]) or ["Intercept"])
-
-    def _finish(self, request: Request, total: Total, judge: Judge, move: Move, verdict: Verdict) -> Request | Result:
-        layout, point = self.layout, request["point"]
-        kept = np.array([reason is None for reason in request["left_out"]])
-        covariance, df, dispersion = verdict.covariance, None, 1.0
-        if self.model.kind == "linear":
-            n_rows = self.known.n_rows
-            df = int(n_rows - kept.sum() - total.summed.get("intercepts", 0))
-            if df < 1 or move.value >= 1e-24 * request.get("best", {"value": 0.0})["value"]:
-                raise FitError("The model fits every row exactly, so it has no standard errors. Use fewer terms.")
-            dispersion = -2 * move.value / df
-            middle = judge.reading.middle
-            covariance = covariance * dispersion if middle is None else covariance @ middle.matrix @ covariance
-        cases = self.known.census.n_patients if self.model.kind == "linear" else self.known.cases[self.cause]
-        tables = diagnostic_tables(layout, total, kept, cases, dispersion) if layout.options.extras else {}
-        is_settled = math.isfinite(verdict.distance) and verdict.shift <= 0.7
-        if not is_settled:
-            bread, middle = judge.covariance, judge.reading.middle
-            covariance = bread if middle is None else bread @ middle.matrix @ bread
-        result = answer(
-            layout,
-            self.known,
-            self.cause,
-            (point["coefficients"] + among_all(move.step, kept)) * kept,
-            among_all(covariance, kept),
-            request["left_out"],
-            df,
-        )
-        result = replace(
-            result, tables=result.tables | tables, distance_to_pooled=verdict.distance if is_settled else None
-        )
-        if df:
-            result = replace(result, details=result.details | {"residual_sd": math.sqrt(dispersion), "residual_df": df})
-        if layout.options.forgiving:
-            for row, step in zip(np.array(result.estimates)[kept], move.step, strict=True):
-                row["step"] = abs(float(step)) / row["std_error"]
-        if not is_settled:
-            running = np.abs(among_all(move.step, kept)[layout.first_slope :] * self.known.reach) > 0.3
-            for row in np.array(result.estimates[layout.first_slope :])[running]:
-                row["note"] = "It may run to infinity."
-        if self.model.firth or self.model.intervals == "profile":
-            return Profile(self.baseline).begin(result, point, total, judge, move, kept)
-        return result

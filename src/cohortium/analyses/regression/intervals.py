@@ -32,6 +32,7 @@ class Intervals:
         self._competing = times.exits[1:].sum(axis=0) - self._failing
         self.of_step = self._merge_steps()
         self.events = np.bincount(self.of_step, self._failing)
+        self.distinct_times = np.bincount(self.of_step, np.minimum(self._failing, 1 + self._failing * (1 - times.tied)))
 
     def _merge_steps(self) -> Array:
         """An interval closes once it has enough events and, without masks, no site has a few patients leaving in it."""
@@ -74,7 +75,7 @@ class Intervals:
         return np.maximum(np.r_[1, np.cumprod(staying[:-1])], 1e-100)
 
     @cached_property
-    def _at_risk(self) -> Vector:
+    def at_risk(self) -> Vector:
         at_risk = self.times.at_risk
         if self.layout.model.kind == "fine-gray":
             at_risk = at_risk + self._uncensored * sums_before(self._competing / self._uncensored)[:-1]
@@ -86,7 +87,7 @@ class Intervals:
         Efron's jumps are the sums over j < d of 1 / (n - j severity), and of 1 - j/d times that. They also suit times
         that are not tied.
         """
-        d, n = self._failing, self._at_risk
+        d, n = self._failing, self.at_risk
         severity = np.minimum(severities[self.of_step], n / np.maximum(d, 1e-9))
         steps = np.repeat(np.arange(len(d)), d)
         j = np.arange(len(steps)) - sums_before(d)[steps]
@@ -95,10 +96,20 @@ class Intervals:
         breslow = self.times.tied * (self.layout.model.ties == "breslow")
         return Jumps(*(breslow * d / n + (1 - breslow) * each for each in efron))
 
+    def tilted(self, hazards: Vector) -> Vector:
+        """The first jumps, sloped within each interval as the intervals' hazards slope around it."""
+        jumps = self.jumps(np.ones(len(hazards))).outlasting
+        if len(hazards) < 3 or self.layout.change_times:
+            return jumps
+        positions = np.cumsum(self._failing) - self._failing / 2
+        middles = self.mean_over_events(positions)
+        tilts = np.exp(np.gradient(np.log(hazards), middles)[self.of_step] * (positions - middles[self.of_step]))
+        return jumps * tilts / self.mean_over_events(tilts)[self.of_step]
+
     def severities(self, jumps: Jumps, risks: Vector, failing_risks: Vector) -> Vector:
         """From the risks summed by exposure, and those summed over the patients who fail."""
         shortfall = self.mean_over_events(jumps.outlasting - jumps.failing)
-        mean_risks = (risks + shortfall * failing_risks) / np.bincount(self.of_step, jumps.outlasting * self._at_risk)
+        mean_risks = (risks + shortfall * failing_risks) / np.bincount(self.of_step, jumps.outlasting * self.at_risk)
         return failing_risks / self.events / mean_risks
 
     def mean_over_events(self, values: Vector) -> Vector:
@@ -132,7 +143,7 @@ class Exposures:
         assert rows.stop is not None
         self._intervals, self._jumps = intervals, jumps
         edges = intervals.times.edges
-        steps = step_of(edges, rows.stop)
+        steps = self.step_of_exit = step_of(edges, rows.stop)
         self.interval_of_exit = intervals.of_step[steps]
         intervals.check_site(np.bincount(self.interval_of_exit), site)
         kinds = _FAILED * (rows.y != 0) + (0 if rows.competing is None else _COMPETING * rows.competing)

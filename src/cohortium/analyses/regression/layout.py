@@ -21,7 +21,7 @@ class Options:
     """For an analysis that runs a regression inside itself."""
 
     extras: bool = True
-    """Table 1, curves and tests."""
+    """Table 1, curves, tests and profile limits."""
     tolerance: float = 0.05
     """The distance to the pooled fit at which the rounds end, in standard errors."""
     forgiving: bool = False

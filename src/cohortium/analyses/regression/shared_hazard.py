@@ -12,7 +12,7 @@ import numpy as np
 
 from cohortium.analyses.protocol import Sums, Total
 from cohortium.analyses.regression.baselines import Baseline, Reading, Where
-from cohortium.analyses.regression.blur import rounded, scatter
+from cohortium.analyses.regression.blur import rounded, rounded_in_size, scatter
 from cohortium.analyses.regression.diagnostics import diagnostic_sums
 from cohortium.analyses.regression.intervals import Exposures, Intervals, Jumps
 from cohortium.analyses.regression.site import Site
@@ -23,6 +23,10 @@ from cohortium.likelihoods.moments import cube, gram, packed, symmetrised, unpac
 
 # Neighbouring intervals can differ by one patient with a rare indicator, so every linear predictor is rounded.
 _STEP = 0.03
+# Relative to the mean of those at risk.
+_ORDINARY_RISK = 4.0
+_ERROR_PER_DOMINANCE = 0.3
+_DOMINANCE = "How far single patients outweigh the others at risk, summed, to one digit"
 _LARGEST_PREDICTOR = 30.0
 
 
@@ -56,9 +60,8 @@ class SharedHazard(Baseline):
         growth = step @ (means + drift[:, None] / 2) - recentring @ coefficients
         hazards = events / total["risks"] * np.exp(-np.clip(growth, -_LARGEST_PREDICTOR, _LARGEST_PREDICTOR))
         means = means + (drift - recentring)[:, None]
-        # The new jumps are scaled like the old, so that the hazards still fit them.
-        old, new = Jumps(*point["jumps"]), self._next_jumps(point, total)
-        jumps = [old.outlasting, old.outlasting * _failing_share(new)]
+        outlasting = self.intervals.tilted(hazards)
+        jumps = [outlasting, outlasting * _failing_share(self._next_jumps(point, total))]
         return super().next_point(point, total, step, covariance) | {"hazards": hazards, "means": means, "jumps": jumps}
 
     def sums(self, site: Site, point: Where, with_diagnostics: bool) -> Sums:
@@ -84,6 +87,7 @@ class SharedHazard(Baseline):
             products=[packed(gram(x.T, curvature)) for curvature in curvatures],
         )
         curvature = curvatures[0]
+        sums.add(_DOMINANCE, dominance=self._dominance(site, exposures, eta, hazards))
         sums.include(self._slope_sums(site, rows, curvature, lambda: cube(x.T, (x * curvature).T)))
         if self._wants_middle(point):
             compensators = curvature * x - risks * exposures.by_row(hazards * point["means"])
@@ -94,6 +98,16 @@ class SharedHazard(Baseline):
             own = site.likelihood(self.cause)(point["coefficients"])
             sums.include(diagnostic_sums(self.layout, own, own, None))
         return sums
+
+    def _dominance(self, site: Site, exposures: Exposures, eta: Vector, hazards: Vector) -> Vector:
+        """An interval cannot follow a risk set that changes much when one patient leaves it. This sizes the error."""
+        interval = exposures.interval_of_exit
+        excess = np.maximum(np.exp(eta) * hazards[interval] - _ORDINARY_RISK, 0)
+        shares = np.minimum(excess / np.maximum(self.intervals.at_risk[exposures.step_of_exit], 1), 1)
+        errors = (
+            shares**2 * (self.intervals.distinct_times[interval] - 1) * np.sqrt(site.spread.outlyingness * self.size)
+        )
+        return rounded_in_size(errors.sum() / np.sqrt(self.intervals.events.sum()), 0.2)
 
     def read(self, total: Total, point: Where) -> Reading:
         events, risks = total["events"], total["risks"]
@@ -130,7 +144,14 @@ class SharedHazard(Baseline):
             old.outlasting * _failing_share(self._next_jumps(point, total)) - old.failing
         )
         bias = float(np.abs(change) @ (total["failing_risks"] / risks * events) / events.sum())
-        return replace(reading, roughness=roughness, misfit=misfit, bias=bias, noise=_STEP / np.sqrt(12))
+        return replace(
+            reading,
+            roughness=roughness,
+            misfit=misfit,
+            bias=bias,
+            approximation=_ERROR_PER_DOMINANCE * float(total["dominance"]),
+            noise=_STEP / np.sqrt(12),
+        )
 
     @staticmethod
     def _central(third: Tensor, means: Matrix, expected: Vector, regression: Matrix, moments: Tensor) -> Tensor:

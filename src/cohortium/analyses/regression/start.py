@@ -11,7 +11,7 @@ import numpy as np
 
 from cohortium.analyses.cells import fewest_patients
 from cohortium.analyses.protocol import Sums, Total
-from cohortium.analyses.regression.blur import scatter
+from cohortium.analyses.regression.blur import rounded_in_size, scatter
 from cohortium.analyses.regression.knowledge import Knowledge
 from cohortium.analyses.regression.layout import Layout
 from cohortium.analyses.regression.site import Site
@@ -38,7 +38,7 @@ def centre_sums(site: Site) -> Sums:
     layout, census = site.layout, site.members.census
     weights, sums = np.zeros((2, len(layout.columns)))
     if census.n_patients >= max(fewest_patients(len(layout.names), layout.min_cell), 1):
-        rows = _scattered(site.sample(next(iter(layout.causes))), layout)
+        rows = _scattered(site, next(iter(layout.causes)))
         each = rows.weighted(np.ones(len(rows)))
         weights = each.sum() * ~census.failing_columns(layout.min_cell)
         sums = weights * (each @ rows.x / each.sum() + site.design.origin)
@@ -59,7 +59,7 @@ def start_sums(site: Site, cause: int) -> Sums:
     is_safe = census.n_patients >= fewest_patients(size, layout.min_cell) and cases >= floor
     if is_safe := is_safe and (not needs_others or census.n_patients - cases >= floor):
         kept = ~census.failing_columns(layout.min_cell)
-        sample = _scattered(site.sample(cause), layout)
+        sample = _scattered(site, cause)
         sample = replace(sample, x=(sample.x - site.spread.means) * kept)
         # An indicator's ridge does not shrink with its rarity, or sites where no carrier had an event would not count.
         ridge = _RIDGE * np.where(census.is_indicator, 0.25, site.spread.variances) * _typical_weight(rows)
@@ -70,10 +70,10 @@ def start_sums(site: Site, cause: int) -> Sums:
             information, pull = _linearised(site.likelihood_of(sample), np.zeros(size), ridge)
     sums = Sums().add(_WORDS, information=packed(information), pull=pull)
     if layout.model.has_intercept:
-        # Every site gives its rate, so it has too few digits to tell of anybody.
-        fractions, powers = np.frexp(_events_and_exposure(rows, layout))
+        # Every site gives its rate, so it has too few digits to tell of any one patient.
+        rate_of_all = rounded_in_size(_events_and_exposure(rows, layout), 0.1 / np.sqrt(max(len(rows), 1)))
         sums.add(_WORDS, starters=int(is_safe), far=far, start_rate=rate)
-        sums.add("The rate of the outcome, to two digits", rate=np.ldexp(np.round(fractions * 64) / 64, powers))
+        sums.add("The rate of the outcome, rounded", rate=rate_of_all)
     return sums
 
 
@@ -162,8 +162,10 @@ def _linearised(likelihood: Likelihood, start: Vector, ridge: Vector) -> tuple[M
     return here.plain.information, here.plain.information @ coefficients + here.plain.score
 
 
-def _scattered(rows: Rows, layout: Layout) -> Rows:
-    return rows.reweighted(0.5 + scatter(rows)) if layout.min_cell else rows
+def _scattered(site: Site, cause: int) -> Rows:
+    """A large site's sample is scattered enough already."""
+    sample = site.sample(cause)
+    return sample.reweighted(0.5 + scatter(sample)) if site.layout.min_cell and sample is site.rows(cause) else sample
 
 
 def _typical_weight(rows: Rows) -> float:

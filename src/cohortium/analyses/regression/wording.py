@@ -80,8 +80,8 @@ def notes(layout: Layout) -> list[str]:
         return []
     return [
         "The shared baseline hazard is approximated on intervals of time, so that no covariate sums by event time "
-        "leave a site. The distance to the pooled fit does not include that approximation, which is usually under "
-        "0.05 standard errors."
+        "leave a site. The approximation usually moves an estimate by under 0.05 standard errors, and the distance "
+        "to the pooled fit allows for it only roughly."
     ]
 
 
