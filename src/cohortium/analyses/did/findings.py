@@ -98,8 +98,8 @@ class Estimation:
             findings.notes.append(f"Negative controls set aside: {', '.join(calibration.set_aside)}.")
         if calibration.controls_disagree and self.method != "median":
             findings.warnings.append(
-                "Calibration by the controls' mean and by their median disagree, so some negative controls are "
-                'probably affected by the exposure. Review them, or use estimator = "median".'
+                "Calibration by the controls' mean and by their median disagree, so some negative controls may "
+                'be affected by the exposure. Review them, or use estimator = "median".'
             )
         if bdtr(covered, used, 0.95) < 0.02:
             findings.warnings.append(
