@@ -63,7 +63,9 @@ def controls(seed: int) -> bool:
         views, patients = attempt(model, by_name[name], **options).views, by_name[name].covariates
         if attack is attacks.rounds:
             views = [attacks.View(views[0].n_terms, [view.rounds[-1] for view in views])]
-        found, by_chance = (len(attacks.recovered(attack, views, each)) for each in (patients, strangers))
+        found, by_chance = (
+            (attacks.errors(attack, views, each) < attacks.CLOSELY).sum() for each in (patients, strangers)
+        )
         rows.append([attack.__name__.replace("_", " "), what, name, found, len(patients), by_chance])
     print(
         markdown_table(["attack", "defence off", "trap", "recovered", "of", "strangers"], rows), end="\n\n", flush=True
@@ -72,23 +74,25 @@ def controls(seed: int) -> bool:
 
 
 def audit(names: list[str], chosen: dict[str, Trap]) -> bool:
+    """A patient counts once in each trap, at their best match."""
     rows = []
     for name in names:
-        finished, n_recovered = [], 0
+        n_finished, best = 0, []
         for trap_name, trap in chosen.items():
-            outcome, found = attempt(ANALYSES[name], trap), set()
-            finished += [trap_name] * outcome.has_result
-            for attack in attacks.ATTACKS:
-                if patients := attacks.recovered(attack, outcome.views, trap.covariates):
-                    print(f"LEAK: {name}; {trap_name}; {attack.__name__}: rows {sorted(patients)}", flush=True)
-                found |= patients
-            n_recovered += len(found)
-        if ORDINARY in chosen and ORDINARY not in finished:
-            raise SystemExit(f"{name} did not finish on an ordinary network, so its audit shows nothing.")
-        print(f"Audited: {name}", file=sys.stderr, flush=True)
-        rows.append([name, len(finished), len(chosen) - len(finished), n_recovered])
-    print(markdown_table(["analysis", "traps with a result", "traps refused", "patients recovered"], rows))
-    return not any(row[-1] for row in rows)
+            outcome = attempt(ANALYSES[name], trap)
+            if trap_name == ORDINARY and not outcome.has_result:
+                raise SystemExit(f"{name} did not finish on an ordinary network, so its audit shows nothing.")
+            n_finished += outcome.has_result
+            errors = np.array([attacks.errors(attack, outcome.views, trap.covariates) for attack in attacks.ATTACKS])
+            best += list(errors.min(axis=0))
+            for row in np.flatnonzero(errors.min(axis=0) < attacks.ROUGHLY):
+                attack = attacks.ATTACKS[errors[:, row].argmin()].__name__
+                print(f"{name}; {trap_name}; {attack}: row {row} to {errors[:, row].min():.2f} SD", flush=True)
+        closely, roughly = ((np.array(best) < limit).sum() for limit in (attacks.CLOSELY, attacks.ROUGHLY))
+        rows.append([name, n_finished, len(chosen) - n_finished, closely, roughly - closely])
+    header = ["analysis", "traps with a result", "traps refused", "patients recovered", "roughly matched"]
+    print(f"\n{markdown_table(header, rows)}")
+    return not any(row[3] for row in rows)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,10 @@ covariates. That is more than a real attacker could do.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, is_dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -17,7 +19,8 @@ from scipy.stats import beta
 from cohortium.likelihoods.moments import unpacked
 
 N_CONTINUOUS = 20  # The more there are, the rougher a match that still cannot be chance.
-_WIDEST_ANGLE = 0.3  # in radians: each covariate to about 0.3 standard deviations
+# The error left in a patient's covariates, in standard deviations. Knowing nothing leaves 1.
+CLOSELY, ROUGHLY = 0.15, 0.3
 _CHANCE_HITS = 1e-4  # expected, over all sets of one size that an attack proposes
 _MOST_VECTORS = 8
 
@@ -38,6 +41,7 @@ class View:
                 for reading in _readings(np.asarray(array), self.n_terms):
                     yield round, name, reading
 
+    @cached_property
     def centres(self) -> list[np.ndarray]:
         """What sites may have taken off the covariates: zero, or any short vector in a request."""
         found = [np.zeros(N_CONTINUOUS)]
@@ -98,14 +102,14 @@ def rounds(views: list[View]) -> Iterator[np.ndarray]:
         arrays = [(round, array) for round, _, array in view.arrays() if array.ndim < 3]
         for (round, one), (later, other) in combinations(arrays, 2):
             if round != later and one.shape == other.shape:
-                yield from _paired(one, other, view.centres())
+                yield from _paired(one, other, view.centres)
 
 
 def revisions(views: list[View]) -> Iterator[np.ndarray]:
     """The same sum in two revisions differs by the patients who came or went."""
     for old, new in combinations(views, 2):
         before = {(round, name, array.shape): array for round, name, array in old.arrays() if array.ndim < 3}
-        centres = zip(old.centres()[1:], new.centres()[1:], strict=False)
+        centres = zip(old.centres[1:], new.centres[1:], strict=False)
         shifts = [np.array(pair) for pair in centres]
         for round, name, array in new.arrays():
             if (earlier := before.get((round, name, array.shape))) is not None:
@@ -117,24 +121,21 @@ def revisions(views: list[View]) -> Iterator[np.ndarray]:
 ATTACKS = (direct, neighbouring_times, indicators, rounds, revisions)
 
 
-def recovered(attack, views: list[View], patients: np.ndarray) -> set[int]:
-    """The rows of `patients` that the attack finds. The angle allowed shrinks until chance finds nobody."""
-    by_rank: dict[int, list[np.ndarray]] = {}
-    for vectors in attack(views):
-        if 0 < len(basis := _basis(vectors)) <= _MOST_VECTORS:
-            by_rank.setdefault(len(basis), []).append(basis)
-    centres = [centre for view in views for centre in view.centres()]
-    found: set[int] = set()
-    for rank, bases in by_rank.items():
+def errors(attack, views: list[View], patients: np.ndarray) -> np.ndarray:
+    """For each patient, the root mean square error of the best match; infinite if chance could match as well."""
+    centres = np.unique([centre for view in views for centre in view.centres], axis=0)
+    best = np.full(len(patients), np.inf)
+    for rank, bases in _bases(attack(views)).items():
         chance = _CHANCE_HITS / (len(bases) * len(patients) * len(centres))
-        least = 1 - min(math.sin(_WIDEST_ANGLE) ** 2, beta.ppf(chance, (N_CONTINUOUS - rank) / 2, rank / 2))
+        most_missed = beta.ppf(chance, (N_CONTINUOUS - rank) / 2, rank / 2)
         for centre in centres:
-            directions = patients - centre
-            directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-            for start in range(0, len(bases), 256):
-                shares = (np.array(bases[start : start + 256]) @ directions.T) ** 2
-                found.update(np.flatnonzero(shares.sum(axis=1).max(axis=0) > least).tolist())
-    return found
+            sizes = np.linalg.norm(patients - centre, axis=1)
+            directions = ((patients - centre) / sizes[:, None]).T
+            for start in range(0, len(bases), 64):
+                shares = (bases[start : start + 64].reshape(-1, N_CONTINUOUS) @ directions) ** 2
+                missed = np.maximum(1 - shares.reshape(-1, rank, len(patients)).sum(axis=1).max(axis=0), 0)
+                best = np.fmin(best, np.where(missed < most_missed, sizes * np.sqrt(missed / N_CONTINUOUS), np.inf))
+    return best
 
 
 def _paired(one: np.ndarray, other: np.ndarray, centres: list[np.ndarray]) -> Iterator[np.ndarray]:
@@ -144,13 +145,19 @@ def _paired(one: np.ndarray, other: np.ndarray, centres: list[np.ndarray]) -> It
             yield from (np.r_[pair, [centre]] for centre in centres[1:])
 
 
-def _basis(vectors: np.ndarray) -> np.ndarray:
-    sizes = np.linalg.norm(vectors, axis=1)
-    vectors = vectors[sizes > 0] / sizes[sizes > 0, None]
-    if len(vectors) < 2:
-        return vectors
-    _, values, rows = np.linalg.svd(vectors, full_matrices=False)
-    return rows[values > 1e-11]
+def _bases(proposed: Iterator[np.ndarray]) -> dict[int, np.ndarray]:
+    """An orthonormal basis for each distinct set, by its rank."""
+    by_size, by_rank = defaultdict(dict), defaultdict(list)
+    for vectors in proposed:
+        by_size[len(vectors)][vectors.tobytes()] = vectors
+    for distinct in by_size.values():
+        sets = np.array(list(distinct.values()))
+        sizes = np.linalg.norm(sets, axis=2, keepdims=True)
+        _, values, rows = np.linalg.svd(sets / np.where(sizes > 0, sizes, 1), full_matrices=False)
+        ranks = (values > 1e-11).sum(axis=1)
+        for rank in set(ranks) & set(range(1, _MOST_VECTORS + 1)):
+            by_rank[rank].append(rows[ranks == rank, :rank])
+    return {rank: np.concatenate(bases) for rank, bases in by_rank.items()}
 
 
 def _holds_terms(length: int, n_terms: int) -> bool:

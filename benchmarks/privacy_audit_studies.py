@@ -133,6 +133,7 @@ def traps(seed: int) -> dict[str, Trap]:
         "one patient followed far longer": Trap(
             [lone(usual, time=(1900.0, pl.col("time")), event=(1, pl.col("event")))]
         ),
+        "one outlier": Trap([lone(usual, x19=(20.0, pl.col("x19")), event=(1, pl.col("event")))]),
         "two sites": Trap([two]),
         "two sites, one carrier at one": Trap([two | lone({"s1": usual["s1"]}, a=(1, 0))]),
         "two sites, one patient with both at one": Trap([two | lone({"s1": usual["s1"]}, **both)]),
