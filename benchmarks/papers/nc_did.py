@@ -162,8 +162,12 @@ def draw(runs: pl.DataFrame, path: Path) -> None:
 
 
 def reproduce(out: Path, runs: int | None = None) -> str:
-    n_paper, n_matched, n_network = runs or 1_000, runs or 2_000, min(runs or 100, 100)
-    paper, matched, network = paper_runs(n_paper), matched_runs(n_matched), network_runs(n_network)
+    return section(out, paper_runs(runs or 1_000), matched_runs(runs or 2_000), network_runs(min(runs or 100, 100)))
+
+
+def section(out: Path, paper: pl.DataFrame, matched: pl.DataFrame, network: pl.DataFrame) -> str:
+    n_paper = len(paper.filter(method="auto", n=SIZES[0], b=0))
+    n_matched, n_network = len(matched.filter(method="auto")) // len(MATCHED_SETTINGS), len(network) // 2
     draw(paper, out / "nc_did.png")
     network_table = markdown_table(
         ["", "relative bias", "coverage", "mean squared error"],

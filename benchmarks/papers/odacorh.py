@@ -18,7 +18,9 @@ TEXT = """\
 
 Ten sites of 1,000 patients with their own baselines, two causes of equal frequency, and two uniform covariates whose
 true effects are 1; {runs} runs for each total event rate. As in the paper, the bias is that of the first coefficient
-for the first cause, relative to the pooled fit. The paper prints figures only for its rarest setting.
+for the first cause, relative to the pooled fit. With rare events the pooled estimate is at times near 0, which makes that
+ratio erratic, so the next column divides the same difference by the true effect. The paper prints figures only for
+its rare setting, which its results give as 0.5%.
 
 {table}
 
@@ -38,11 +40,13 @@ def reproduce(out: Path, runs: int | None = None) -> str:
         pooled, label = fits.pop(POOLED), f"{100 * rate:g}%"
         panels[f"{label} events"] = bias = {name: fit.relative_bias(pooled)[:, 0] for name, fit in fits.items()}
         for name, fit in fits.items():
-            ours = [mean_with_error(bias[name], 2, "%"), mean_with_error(fit.estimates[:, 0])]
+            against_truth = 100 * (fit.estimates - pooled.estimates)[:, 0]
+            ours = [mean_with_error(bias[name], 2, "%"), mean_with_error(against_truth, 2, "%")]
+            ours.append(mean_with_error(fit.estimates[:, 0]))
             rows.append([label, name, PAPER.get((rate, name), ""), *ours, *fit.summary(pooled)])
         rows.append(
-            [label, POOLED, "", "", mean_with_error(pooled.estimates[:, 0]), "", "", pooled.summary(pooled)[-1]]
+            [label, POOLED, "", "", "", mean_with_error(pooled.estimates[:, 0]), "", "", pooled.summary(pooled)[-1]]
         )
     draw_boxes(out / "odacorh.png", panels, "Bias relative to the pooled estimate, %")
-    header = ["Events", "Estimator", "Paper's bias", "Relative bias", "Estimate", *SUMMARY]
+    header = ["Events", "Estimator", "Paper's bias", "Relative bias", "Bias over the true effect", "Estimate", *SUMMARY]
     return TEXT.format(runs=runs, table=markdown_table(header, rows))

@@ -175,6 +175,8 @@ def test_the_papers_cohorts_agree_between_data_models_and_engines(store, example
     for number, patient in enumerate(patients):
         visits = [record.day for record in patient.records if record.system == "visit"]
         patient.records += [Record("payer", ("11", "2", "511")[number % 3], day) for day in visits]
+        patient.records += [Record("loinc", "39156-5", day - 100, 20 + number % 15, "kg/m2") for day in visits]
+        patient.born = (1940 if example == "dementia" else 2010, *patient.born[1:]) if number % 4 else patient.born
     cohort = EXAMPLES / f"{example}.toml"
     first, second = (cohortium.extract(cohort, **store(model(patients))) for model in (omop, pcornet))
     assert_frame_equal(first.table, second.table.cast({"person_id": int}).sort("person_id"))

@@ -17,7 +17,8 @@ BASE = 'index.first = "a"\ncodes.a.icd10 = "A01*"\n'
         (BASE + 'columns.x = { has = "aa", window = [0, 1] }', 'column "x" names "aa".*Did you mean "a"'),
         (BASE + 'columns.x = { has = "a" }', "needs a window"),
         (BASE + 'columns.x = { has = "a", window = [-1, -365] }', "Days before the index are negative"),
-        (BASE + 'columns.x = { has = "a", window = ["2020-01-01", 0] }', "no quotes"),
+        (BASE + 'columns.x = { has = "a", window = ["1/2/2020", 0] }', "cannot end a window"),
+        pytest.param(BASE + f'columns.x = {{ person = "age", bands = {list(range(60_000))} }}', "limit", id="bands"),
         (BASE + 'columns.x = { has = "a", window = "before" }', r"not in \[windows\]"),
         (BASE + 'columns.x = { has = "a", count = "a", window = [0, 1] }', "It has has and count"),
         (BASE + 'columns.x = { latest = "a", window = [0, 1] }', "must name their unit"),
@@ -67,6 +68,7 @@ def test_the_hash_follows_the_meaning_and_not_the_layout(tmp_path):
     # Stored studies hold this value, so no release may change it.
     pinned = "411f9f6c2a6890edf845af65ba4d6536ca0c417a5e4d3fe028ee41bb3f004b67"
     relaid = original.replace(" = ", "=").replace('outcome="bleed"', 'first_day=1\noutcome=["bleed"]')
+    relaid = relaid.replace("2019-07-03", '"2019-07-03"')
     assert hash_of(original) == hash_of(f"\ufeff# Note\n{relaid}".replace("\n", "\r\n")) == pinned
     edits = [
         ("-365, 0", "-364, 0"),

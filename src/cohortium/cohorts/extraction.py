@@ -12,7 +12,7 @@ from cohortium.cohorts.engines import ENGINES, Engine, connect
 from cohortium.cohorts.language import Definition
 from cohortium.cohorts.models import MODELS, DataModel
 from cohortium.cohorts.query import Query, build_query
-from cohortium.cohorts.query.statement import CONTRADICTORY, FOUND, LEFT_AT, PATIENT, PEOPLE, TALLY_COLUMNS
+from cohortium.cohorts.query.statement import CONTRADICTIONS, FOUND, LEFT_AT, PATIENT, PEOPLE, TALLY_COLUMNS
 from cohortium.cohorts.schema import Location, Schema
 from cohortium.errors import DataError
 from cohortium.tables.provenance import Provenance, write_table
@@ -169,9 +169,7 @@ def _patients_and_steps(
     table = answer.lazy().filter(pl.nth(0) == PATIENT).select(columns).sort("person_id").collect()
     left_at = _tallies(answer, LEFT_AT)
     failed = [left_at.get(position, 0) for position in range(len(query.steps) + 1)]
-    if table.height > failed[-1]:
-        table = table.unique(maintain_order=True)
-    if table.height > failed[-1] or CONTRADICTORY in left_at:
+    if _tallies(answer, CONTRADICTIONS)[0]:
         raise DataError(
             "Some patients have two rows that disagree in the table of patients (OMOP's person, or PCORnet's "
             "demographic). Keep one row for each patient."

@@ -24,7 +24,8 @@ from cohortium.likelihoods.glm import Glm
 from cohortium.likelihoods.moments import packed, unpacked
 
 _RIDGE = 2.0
-_FEW_EVENTS = 5
+_INDICATOR_VARIANCE = 0.2
+_FEW_EVENTS = 12
 # A mean this many standard deviations from zero would drown the column's spread in a sum of squares.
 _FAR = 1e4
 _WORDS = (
@@ -62,7 +63,9 @@ def start_sums(site: Site, cause: int) -> Sums:
         sample = _scattered(site, cause)
         sample = replace(sample, x=(sample.x - site.spread.means) * kept)
         # An indicator's ridge does not shrink with its rarity, or sites where no carrier had an event would not count.
-        ridge = _RIDGE * np.where(census.is_indicator, 0.25, site.spread.variances) * _typical_weight(rows)
+        ridge = (
+            _RIDGE * np.where(census.is_indicator, _INDICATOR_VARIANCE, site.spread.variances) * _typical_weight(rows)
+        )
         if layout.model.has_intercept:
             information, pull, far[1:] = _with_intercept(site, sample, ridge, kept)
             rate = _events_and_exposure(sample, layout)

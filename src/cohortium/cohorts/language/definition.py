@@ -10,9 +10,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, Strict, StrictBool, StrictInt, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, Strict, StrictBool, StrictInt, model_validator
 
-from cohortium.cohorts.language.codes import CodeSet, Text, Texts
+from cohortium.cohorts.language.codes import CodeSet, OneOrMore, Text, Texts
 from cohortium.cohorts.language.measures import (
     MAX_DAYS,
     Column,
@@ -21,6 +21,7 @@ from cohortium.cohorts.language.measures import (
     Window,
     WindowOrName,
     WrittenWindow,
+    unquoted,
 )
 from cohortium.study.toml import Section, load_model
 
@@ -28,8 +29,10 @@ DEATH = "death"
 MAX_COLUMNS = 1_000
 MAX_CODE_SETS = 1_000
 MAX_CRITERIA = 60
+MAX_COMPETING = 20
+MAX_COMPARISONS = 50_000
 
-Day = Annotated[date, Strict()]
+Day = Annotated[date, Strict(), BeforeValidator(unquoted)]
 Days = Annotated[StrictInt, Field(ge=0, le=MAX_DAYS)]
 
 
@@ -66,7 +69,9 @@ class FollowUp(Section):
     """The columns `time` and `event`."""
 
     outcome: Annotated[Texts, Field(min_length=1)]
-    competing: tuple[Annotated[Texts, Field(min_length=1)], ...] = ()
+    competing: Annotated[tuple[Annotated[Texts, Field(min_length=1)], ...], OneOrMore] = Field(
+        default=(), max_length=MAX_COMPETING
+    )
     censor: Texts = ()
     until: Day
     first_day: Days = 1
@@ -148,7 +153,7 @@ class Definition(Section):
 
     @model_validator(mode="after")
     def _hangs_together(self) -> Self:
-        mistakes = [*self._unknown_names(), *self._clashes()] or [*self._misfits()]
+        mistakes = [*self._unknown_names(), *self._clashes()] or [*self._excess()] or [*self._misfits()]
         if mistakes:
             raise ValueError("\n".join(mistakes))
         return self
@@ -173,6 +178,13 @@ class Definition(Section):
             yield f"the table would have {len(names):,} columns, over the limit of {MAX_COLUMNS:,}."
         if DEATH in self.codes:
             yield f'"{DEATH}" stands for the table of deaths. Give [codes.{DEATH}] another name.'
+
+    def _excess(self) -> Iterator[str]:
+        """The query repeats a measure for each of its bands, and a column for each criterion that tests it."""
+        size = {name: max(len(c.code_sets), 1) * len(c.bands or [1]) for name, c in self.all_columns()}
+        tested = (name for each in self.criteria for name in ([each.column] if each.column else each.known))
+        if (total := sum(size.values()) + sum(size[name] for name in tested)) > MAX_COMPARISONS:
+            yield f"the columns need {total:,} comparisons, over the limit of {MAX_COMPARISONS:,}. Use fewer bands."
 
     def _misfits(self) -> Iterator[str]:
         if any(type(end) is int for end in self.span(self.index.window)):

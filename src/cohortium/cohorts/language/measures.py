@@ -1,6 +1,7 @@
 """Measures of a patient at the index date. A column keeps one, and a criterion tests one."""
 
 import math
+import re
 from datetime import date
 from itertools import pairwise
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -28,11 +29,16 @@ class Window(NamedTuple):
     last: int | date | None
 
 
+def unquoted(given: Any) -> Any:
+    """A date in quotes is a date all the same."""
+    return date.fromisoformat(given) if isinstance(given, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", given) else given
+
+
 def _window(given: Any) -> Window:
-    example = "such as [-365, -1], [-inf, 0] or [2020-03-01, 2022-10-03], with no quotes"
+    example = "such as [-365, -1], [-inf, 0] or [2020-03-01, 2022-10-03]"
     if not isinstance(given, list | tuple) or len(given) != 2:
         raise ValueError(f"a window is its first and last day, {example}.")
-    ends = [None if end == unlimited else end for end, unlimited in zip(given, (-math.inf, math.inf), strict=True)]
+    ends = [None if end == no_end else unquoted(end) for end, no_end in zip(given, (-math.inf, math.inf), strict=True)]
     for end in ends:
         if not (end is None or type(end) is date or (type(end) is int and abs(end) <= MAX_DAYS)):
             raise ValueError(f"{end!r:.60} cannot end a window. Use whole days from the index, or dates, {example}.")

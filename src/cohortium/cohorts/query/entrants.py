@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cohortium.cohorts.dialects import case, nested, select, where
+from cohortium.cohorts.dialects import Dialect, case, nested, select, union, where
 from cohortium.cohorts.language import Definition
 from cohortium.cohorts.models import DataModel
 from cohortium.cohorts.query.measures import Measures
@@ -19,26 +19,41 @@ PRESENT = (
 
 
 def entrant_stages(definition: Definition, model: DataModel, measures: Measures) -> Iterator[Stage]:
-    yield Stage("people", "Everyone in the database.", _people(definition, model))
+    yield from _people(definition, model)
     if definition.observation.deaths:
         yield Stage("deaths", "The earliest date of death on record.", model.deaths(), shared=True)
     if not definition.index.date:
-        yield Stage("index_days", "Day 0 of each patient.", _index_days(definition, measures))
-    yield Stage("entrants", "The patients who have an index date.", _entrants(definition, model), shared=True)
+        yield Stage("index_days", "Day 0 of each patient.", _index_days(definition, measures), shared=True)
+    yield Stage("entrants", "The patients who have an index date.", _entrants(definition, model))
     purpose = "The unbroken stretch of observation around the index date. Periods that touch or overlap are joined."
     yield Stage("observed", purpose, _observed(definition, model))
 
 
-def _people(definition: Definition, model: DataModel) -> str:
+def from_indexed(rows: str, definition: Definition, dialect: Dialect) -> str:
+    """A FROM clause: the rows of the patients who have an index date, with their `index_day` and `last_alive`."""
+    if not definition.index.date:
+        return f"FROM {rows} AS x JOIN index_days USING (person)"
+    deaths, last_alive = _deaths(definition)
+    columns = ["x.*", f"{dialect.fixed_day(definition.index.date)} AS index_day", f"{last_alive} AS last_alive"]
+    return f"FROM {nested(select(columns, f'FROM {rows} AS x', deaths))} AS x"
+
+
+def _people(definition: Definition, model: DataModel) -> Iterator[Stage]:
+    """Only repeated patients have their rows compared, which costs a third of comparing everyone's."""
     table = model.schema.table(model.people_table)
+    person, rows = model.person(table), f"FROM {table.sql}"
     asked = {measure.person for _, measure in definition.measures()}
     asked |= {"race", "ethnicity"} if "race_ethnicity" in asked else set()
-    columns = [f"{model.person(table)} AS person"]
-    columns += [
-        f"{sql} AS birth_{part}" for part, sql in zip(("year", "month", "day"), model.birth(table), strict=True)
-    ]
+    birth = zip(("year", "month", "day"), model.birth(table), strict=True)
+    columns = [f"{person} AS person", *(f"{sql} AS birth_{part}" for part, sql in birth)]
     columns += [f"{model.demographic(table, name)} AS {name}" for name in ("sex", "race", "ethnicity") if name in asked]
-    return select(columns, f"FROM {table.sql}", where(f"{model.person(table)} IS NOT NULL"))
+
+    repeated = select([f"{person} AS id"], rows, "GROUP BY 1 HAVING COUNT(*) > 1")
+    yield Stage("repeated", "Patients who are listed more than once.", repeated, shared=True)
+    join = f"JOIN repeated ON repeated.id = {person}"
+    yield Stage("merged", "Their different rows.", select(columns, rows, join, distinct=True), shared=True)
+    others = select(columns, rows, f"LEFT {join}", where("repeated.id IS NULL", f"{person} IS NOT NULL"))
+    yield Stage("people", "Everyone in the database.", union([others, "SELECT * FROM merged"]))
 
 
 def _deaths(definition: Definition) -> tuple[str, str]:
@@ -55,24 +70,21 @@ def _index_days(definition: Definition, measures: Measures) -> str:
         measures.bits.test(index.first or index.random), measures.within(index.window), f"day <= {last_alive}"
     )
     if index.first:
-        return select(["person", "MIN(day) AS index_day"], "FROM records", deaths, chosen, "GROUP BY person")
+        columns = ["person", "MIN(day) AS index_day", f"MIN({last_alive}) AS last_alive"]
+        return select(columns, "FROM records", deaths, chosen, "GROUP BY person")
     # A hash in place of the engine's random numbers: the same draw on any engine, and one chance for each day.
     lot = f"MD5('{index.seed}|' || CAST(person AS {text}) || '|' || CAST(day AS {text}))"
     place = f"ROW_NUMBER() OVER (PARTITION BY person ORDER BY {lot}{measures.dialect.bytewise}) AS place"
-    drawn = select(["person", "day", place], "FROM records", deaths, chosen)
-    return select(["person", "day AS index_day"], f"FROM {nested(drawn)} AS drawn", where("place = 1"))
+    drawn = select(["person", "day", f"{last_alive} AS last_alive", place], "FROM records", deaths, chosen)
+    return select(["person", "day AS index_day", "last_alive"], f"FROM {nested(drawn)} AS drawn", where("place = 1"))
 
 
 def _entrants(definition: Definition, model: DataModel) -> str:
     fixed = definition.index.date
-    day = model.dialect.fixed_day(fixed) if fixed else "index_day"
-    deaths, last_alive = _deaths(definition)
+    day = f"DATE '{fixed}'" if fixed else model.dialect.date("index_day")
     parts = {"year": "YEAR", "month": "MONTH", "day_of_month": "DAY"}
-    columns = ["people.*", f"{day} AS index_day", f"{last_alive} AS last_alive"]
-    columns += [
-        f"CAST(EXTRACT({unit} FROM {model.dialect.date(day)}) AS INTEGER) AS index_{n}" for n, unit in parts.items()
-    ]
-    return select(columns, "FROM people", "" if fixed else "JOIN index_days USING (person)", deaths)
+    columns = (f"CAST(EXTRACT({unit} FROM {day}) AS INTEGER) AS index_{name}" for name, unit in parts.items())
+    return select(["*", *columns], from_indexed("people", definition, model.dialect))
 
 
 def _observed(definition: Definition, model: DataModel) -> str:
@@ -82,8 +94,7 @@ def _observed(definition: Definition, model: DataModel) -> str:
     earlier = "PARTITION BY person ORDER BY starts ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
     ordered = select(
         ["person", "index_day", "starts", f"{ends} AS ends", f"MAX({ends}) OVER ({earlier}) AS reached"],
-        f"FROM {nested(periods)} AS periods",
-        "JOIN entrants USING (person)",
+        from_indexed(nested(periods), definition, model.dialect),
         where(f"starts <= {ends}"),
     )
     after_a_gap = f"starts > reached + {observation.gap_days + 1}"

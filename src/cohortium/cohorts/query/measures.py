@@ -124,10 +124,9 @@ class Measures:
     def passes(self) -> list[Pass]:
         return [each for each in (self.history, self.counts, self.readings) if each.summaries]
 
-    def stages(self) -> Iterator[Stage]:
+    def stages(self, from_records: str) -> Iterator[Stage]:
         for each in self.passes():
-            join = "FROM records JOIN entrants USING (person)"
-            rows = f"{join}\n{where('day <= last_alive', self.bits.test(each.sets))}"
+            rows = f"{from_records}\n{where('day <= last_alive', self.bits.test(each.sets))}"
             if each is self.readings:
                 last_days = [f"{sql} OVER (PARTITION BY person) AS {name}" for sql, name in self.last_days.items()]
                 columns = ["person", "index_day", "day", "reading", *(f"sets{word}" for word in self.bits.words)]

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from cohortium.cohorts.dialects import Dialect, case, indent, nested, select, union, where
 from cohortium.cohorts.language import DEATH, Column, Definition, FollowUp, Window
 from cohortium.cohorts.models import DataModel
-from cohortium.cohorts.query.entrants import PRESENT, entrant_stages
+from cohortium.cohorts.query.entrants import PRESENT, entrant_stages, from_indexed
 from cohortium.cohorts.query.measures import Measures
 from cohortium.cohorts.query.records import RecordSearch, Stage
 
@@ -16,9 +16,7 @@ ColumnType = Literal["flag", "integer", "number", "text", "date"]
 
 # Every row of the result starts with these. `part` says which kind of row it is.
 TALLY_COLUMNS = ("part", "item", "tally")
-PATIENT, PEOPLE, LEFT_AT, FOUND = range(4)
-# In place of a test's position: a patient's repeated rows of demographics fail different tests.
-CONTRADICTORY = -1
+PATIENT, PEOPLE, LEFT_AT, FOUND, CONTRADICTIONS = range(5)
 
 
 class Output(NamedTuple):
@@ -40,7 +38,7 @@ class Query:
     @property
     def sql(self) -> str:
         stages = (
-            f"-- {stage.purpose}\n{stage.name} AS{' MATERIALIZED' * stage.shared} {nested(stage.sql)}"
+            f"-- {stage.purpose}\n{stage.name} AS{' NOT' * (not stage.shared)} MATERIALIZED {nested(stage.sql)}"
             for stage in self.stages
         )
         return "WITH\n" + ",\n\n".join(stages) + "\n\n" + self.result
@@ -63,7 +61,8 @@ def build_query(definition: Definition, model: DataModel) -> Query:
         tests.append((f"Followed to day {follow_up.first_day} or later", f"{time} >= {follow_up.first_day}"))
 
     stages = [*search.stages()] if search.sets else []
-    stages += [*entrant_stages(definition, model, measures), *measures.stages()]
+    stages += [*entrant_stages(definition, model, measures)]
+    stages += measures.stages(from_indexed("records", definition, dialect))
     stages.append(Stage("screened", "The first test that each patient fails.", _screened(tests, measures), shared=True))
     result = union([_patients(outputs, len(tests), dialect), _tallies(search, len(outputs))])
     steps = [label for label, _ in tests]
@@ -120,14 +119,13 @@ def _patients(outputs: list[Output], n_tests: int, dialect: Dialect) -> str:
 
 
 def _tallies(search: RecordSearch, n_outputs: int) -> str:
-    agreed = case([("MIN(failed) = MAX(failed)", "MIN(failed)")], CONTRADICTORY)
-    patients = select([f"{agreed} AS failed"], "FROM screened", "GROUP BY person")
     tallies = [
-        select([f"{PEOPLE} AS part", "0 AS item", "COUNT(DISTINCT person) AS tally"], "FROM people"),
-        select([f"{LEFT_AT}", "failed", "COUNT(*)"], f"FROM {nested(patients)} AS patients", "GROUP BY failed"),
+        select([f"{PEOPLE} AS part", "0 AS item", "COUNT(*) AS tally"], "FROM people"),
+        select([f"{CONTRADICTIONS}", "0", "COUNT(*) - COUNT(DISTINCT person)"], "FROM merged"),
+        select([f"{LEFT_AT}", "failed", "COUNT(*)"], "FROM screened", "GROUP BY failed"),
     ]
     if search.sets:
         tallies.append(select([f"{FOUND}", "entry", "0"], f"FROM {nested(search.found_entries())} AS found"))
     columns = indent(", ".join([*TALLY_COLUMNS, *["NULL"] * n_outputs]))
-    purpose = "-- The count of everyone, the count lost at each test, and the listed codes that were found."
+    purpose = "-- Counts of everyone, of contradictory rows and of those lost at each test; the listed codes found."
     return f"{purpose}\nSELECT\n{columns}\nFROM {nested(union(tallies))} AS tallies"
