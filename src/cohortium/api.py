@@ -17,7 +17,7 @@ def fit(study: Study | str | PathLike[str], data: Data, *, external: Data = None
     or a dict of paths or frames by site. A `twin` study also takes its `external` records and, optionally, a
     scikit-learn `regressor`.
     """
-    study = study if isinstance(study, Study) else Study.load(study)
+    study = Study.of(study)
     if study.model.kind == "twin":
         from cohortium.analyses.twin import analyse
 

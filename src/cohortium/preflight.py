@@ -14,7 +14,7 @@ def check(study: Study | str | PathLike[str], data: Data, *, external: Data = No
 
     Takes the same `study`, `data` and `external` as `fit`.
     """
-    study = study if isinstance(study, Study) else Study.load(study)
+    study = Study.of(study)
     if external is not None:
         if study.model.kind != "twin":
             raise StudyError(f'External records belong to kind "twin", not "{study.model.kind}".')

@@ -178,7 +178,7 @@ class _Approval:
 
 
 def _roster(study: Study | Place) -> Roster:
-    return Roster(study) if isinstance(study, Study) else Roster(Study.load(study), os.fspath(study))
+    return Roster(study) if isinstance(study, Study) else Roster(Study.of(study), os.fspath(study))
 
 
 def _exchange(exchange: Place | None, own: Settings) -> Exchange:

@@ -9,9 +9,10 @@ from cohortium.analyses.flow import flow_sums, flow_table
 from cohortium.analyses.parts import Parts
 from cohortium.analyses.protocol import Analysis, Request, Setting, Sums, Total
 from cohortium.analyses.result import Listing, Result
-from cohortium.errors import FitError, StudyError
+from cohortium.errors import FitError
 from cohortium.study import Study
 from cohortium.tables import Design
+from cohortium.tables.merge import merged
 
 MAX_ROUNDS = 200
 
@@ -25,8 +26,6 @@ class WholeStudy(Analysis[tuple[Design, list[Any]]]):
     def __init__(self, study: Study, sites: Sequence[str], floor: int = 0) -> None:
         min_cell = 0 if study.model.estimator == "pooled" else max(study.privacy.min_cell, floor)
         super().__init__(Setting(study, tuple(sorted(sites)), min_cell))
-        if study.model.kind == "twin":
-            raise StudyError("A twin study needs the trial and the records in one place. Use `run` with --external.")
         module = import_module(f"cohortium.analyses.{_MODULES.get(study.model.kind, 'regression')}")
         self.analysis: Analysis[Any] = module.analysis(self.setting)
         self.levels = study.coded_levels[study.by] if study.by else ()
@@ -90,6 +89,30 @@ class WholeStudy(Analysis[tuple[Design, list[Any]]]):
             if (own := _stratum_of(result, level)).estimates
             for row in self.analysis.own_view(stratum, own)
         ]
+
+
+def needs_one_place(study: Study) -> list[str]:
+    """Each reason why a study cannot run between separate machines, with its remedy."""
+    model, reasons = study.model, []
+    if model.kind == "twin":
+        reasons.append("a twin study needs the trial and the records in one place. Use `cohortium run --external`.")
+    if model.estimator == "pooled":
+        reasons.append('estimator = "pooled" needs all rows in one place, so only `run` takes it. Remove that line.')
+    if (time := model.shared_time) and time not in study.ranges:
+        reasons.append(f"a shared baseline hazard needs a time range. Add {time} = [0, longest] under [ranges].")
+    return reasons
+
+
+def in_one_place(study: Study, designs: Sequence[Design]) -> tuple[Study, Sequence[Design]]:
+    """With every row at hand, the range of time can be looked up, and a pooled fit's risk sets can span sites."""
+    if not (time := study.model.shared_time):
+        return study, designs
+    if time not in study.ranges:
+        longest = max(float(design.columns[time].max(initial=0)) for design in designs)
+        study = Study.from_dict(study.to_dict() | {"ranges": study.ranges | {time: (0, longest or 1)}})
+    if study.model.estimator == "pooled":
+        designs = [merged(designs, time, [column.name for column in study.columns if column.kind == "label"])]
+    return study, designs
 
 
 def _stratum_of(result: Result, level: str) -> Result:

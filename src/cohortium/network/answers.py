@@ -69,7 +69,7 @@ class Added:
 
 
 def seal(sums: Sums, token: int, header: Header, key: PrivateKey, roster: Roster) -> Message:
-    """`token` is added over sites like a count; see `revisions.token`."""
+    """`token` is added over sites like a count; see `differences.token`."""
     layout = Layout.of(sums.summed)
     ring = layout.ring
     for name in layout.sums:

@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from cohortium.analyses.whole import needs_one_place
 from cohortium.errors import ExchangeError, StudyError
 from cohortium.network.keys import PrivateKey, PublicKey, load_key
 from cohortium.network.messages import Header
@@ -18,7 +19,7 @@ class Roster:
         self.study = study
         self.source = source
         self.hash = study.hash
-        if problems := _obstacles(study):
+        if problems := needs_one_place(study) + _faults_of_keys(study):
             raise StudyError("\n".join(f"{source}: {problem}" for problem in problems))
         self.coordinator = PublicKey.parse(study.coordinator or "")
         self.sites = {site: PublicKey.parse(study.sites[site]) for site in sorted(study.sites)}
@@ -61,14 +62,8 @@ class Roster:
         return key
 
 
-def _obstacles(study: Study) -> list[str]:
-    model, problems = study.model, []
-    if model.kind == "twin":
-        return ["a twin study needs the trial and the records in one place. Use `cohortium run` with --external."]
-    if model.estimator == "pooled":
-        problems.append('estimator = "pooled" needs all rows in one place, so only `run` takes it. Remove that line.')
-    if getattr(model, "shares_hazard", False) and (time := model.parsed.stop) not in study.ranges:
-        problems.append(f"a shared baseline hazard needs a time range. Add {time} = [0, longest] under [ranges].")
+def _faults_of_keys(study: Study) -> list[str]:
+    problems = []
     if study.coordinator is None:
         problems.append('add coordinator = "..." above [model], with the public key that `cohortium keygen` prints.')
     if not study.sites:

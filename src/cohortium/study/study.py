@@ -89,6 +89,13 @@ class Study(Section):
     sites: dict[str, str] = Field(default_factory=dict, max_length=MAX_SITES)
 
     @classmethod
+    def of(cls, study: "Study | str | PathLike[str]") -> "Study":
+        """What a user gave as the study: the thing itself, or its file."""
+        if not isinstance(study, Study | str | PathLike):
+            raise StudyError(f"The study must be a path or a Study, not {type(study).__name__}. See Study.from_dict.")
+        return study if isinstance(study, Study) else cls.load(study)
+
+    @classmethod
     def load(cls, path: str | PathLike[str]) -> "Study":
         return cls.from_dict(read_toml(Path(path)), str(path))
 

@@ -8,13 +8,13 @@ import numpy as np
 from cohortium.tables.design import Design
 
 
-def merged(designs: Sequence[Design], time: str, patient: str | None) -> Design:
-    """In order of the column `time`. The codes in the column `patient` stay apart between sites."""
+def merged(designs: Sequence[Design], time: str, labels: Sequence[str]) -> Design:
+    """In order of the column `time`. The codes in the columns `labels` stay apart between sites."""
     first = max(designs, key=lambda design: design.n_rows)
     columns = {name: np.concatenate([design.columns[name] for design in designs]) for name in first.columns}
-    if patient:
+    for name in labels:
         sites = np.repeat(np.arange(len(designs)), [design.n_rows for design in designs])
-        columns[patient] = columns[patient].astype(np.int64) * len(designs) + sites
+        columns[name] = columns[name].astype(np.int64) * len(designs) + sites
     order = np.argsort(columns[time], kind="stable")  # quick, as each site is in order already
     x = np.empty((len(first.terms), len(order)))
     for index, origin in enumerate(first.origin):

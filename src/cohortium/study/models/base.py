@@ -27,6 +27,11 @@ class Model(Section):
     def parsed(self) -> Formula:
         return parse_formula(self.formula)
 
+    @property
+    def shared_time(self) -> str | None:
+        """The time column, if risk sets span sites. All sites must then agree on its range."""
+        return None
+
     def columns(self, study: "Study") -> list[Column]:
         """The columns needed besides the formula's covariates; one named like a covariate replaces it.
 

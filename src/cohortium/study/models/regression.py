@@ -75,6 +75,10 @@ class Regression(Model):
         return self.baseline == "shared" and self.is_survival
 
     @property
+    def shared_time(self) -> str | None:
+        return self.parsed.stop if self.shares_hazard else None
+
+    @property
     def uses_sandwich(self) -> bool:
         return self.robust or self.weights is not None or self.kind == "fine-gray"
 
