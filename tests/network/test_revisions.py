@@ -124,3 +124,14 @@ def test_revise_keeps_comments_overwrites_nothing_and_can_be_repeated(network):
     with pytest.raises(CohortiumError, match="not overwritten"):
         cohortium.revise(network.study(), drop="boston", **options)
     assert cohortium.revise(path, **options).name == "study-revision-3.toml"
+
+
+def test_a_new_covariate_that_one_patient_lacks_needs_a_consent_by_name(network):
+    """The two means of age would differ by that patient's."""
+    patients(0).with_columns(score=pl.Series([None, *patients(0)["score"][1:]])).write_csv(network.data("boston"))
+    network.finish()
+    network.revise()
+    network.share(model={"kind": "logistic", "formula": "event ~ age + sex + score"})
+    with pytest.raises(CohortiumError, match=r"fewer than 12 rows.*--consent small-difference"):
+        network.respond("boston")
+    assert "has answered round 1" in network.respond("denver").text

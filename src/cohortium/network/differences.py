@@ -60,7 +60,7 @@ def rows_changed(earlier: Earlier, fingerprint: Fingerprint) -> int | None:
 
 def check_new_revision(earlier: Earlier, roster: Roster, site: str, data: Fingerprint, exchange: Exchange) -> None:
     """A copy that only this site had was a slip, and may be mended. One that others answered too was the study."""
-    change = roster_change(earlier, roster) or ("other data" if rows_changed(earlier, data) else "")
+    change = roster_change(earlier, roster) or ("other patients or values" if rows_changed(earlier, data) else "")
     if earlier.revision != roster.study.revision or not change:
         return
     labels = filter(None, map(label_of, exchange.files))
@@ -82,8 +82,9 @@ def small_change(earlier: Earlier, data: Fingerprint, n_terms: int, min_cell: in
     if earlier.last_round < FIRST_EXACT_ROUND or not 0 < (rows_changed(earlier, data) or 0) < fewest:
         return None
     return (
-        f"This table differs from that of revision {earlier.revision} in fewer than {fewest} rows. By subtracting "
-        "the two totals, the coordinator could read those patients' values. Using the earlier table avoids that."
+        f"The data used differ from those of revision {earlier.revision} in fewer than {fewest} rows, through changed "
+        "data or a column with missing values. By subtracting the two totals, the coordinator could read those "
+        "patients' values. Using the same patients as before avoids that."
     )
 
 

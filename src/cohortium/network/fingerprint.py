@@ -26,6 +26,7 @@ class Fingerprint:
     """Sketches can be compared if this is equal."""
     sketch: str
     """Rows fall in buckets by their hash, and each bucket has a checksum. It stays in the ledger."""
+    n_rows: int
 
     @classmethod
     def of(cls, design: Design, study: Study, key: PrivateKey) -> "Fingerprint":
@@ -41,12 +42,14 @@ class Fingerprint:
             key.tag(buckets.tobytes() + json.dumps(rest).encode()).hex()[:32],
             hashlib.sha256(json.dumps([sorted(design.terms), names, design.offset is None]).encode()).hexdigest()[:16],
             base64.b64encode(buckets.astype("<u2").tobytes()).decode(),
+            design.n_rows,
         )
 
     def rows_changed(self, other: "Fingerprint") -> int | None:
-        """At least this many rows were added or removed; an edit does both. None if the columns differ."""
+        """At least this many rows were added or removed; an edit does both. None if that cannot be told."""
         if self.columns != other.columns:
-            return None
+            # A new covariate that one patient lacks takes that patient out of the sums of all the others.
+            return abs(self.n_rows - other.n_rows) or None
         ours, theirs = (np.frombuffer(base64.b64decode(each.sketch), "<u2") for each in (self, other))
         return int(np.count_nonzero(ours != theirs))
 
