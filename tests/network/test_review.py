@@ -122,6 +122,27 @@ def test_site_toml_stands_in_for_the_options(network, monkeypatch):
         cohortium.status("study.toml")
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('[exchange_options]\nkey_filename = "id"\nmin_cell = 11', '"min_cell" belongs at the top'),
+        (r'key = "keys\boston.key"', "key: write a path with forward slashes"),
+        ('key = "~no-such-user/boston.key"', "boston.key cannot be read"),
+    ],
+)
+def test_a_slip_in_site_toml_is_named(network, tmp_path, text, expected):
+    (tmp_path / "site.toml").write_text(text)
+    with pytest.raises(CohortiumError, match=expected):
+        network.respond("boston", key=None)
+    assert not network.exchange.exists()
+
+
+@pytest.mark.parametrize("address", ["sftp:/host/study", "s3:bucket", "boston@host:study"])
+def test_a_mistyped_address_does_not_become_a_folder(network, address):
+    with pytest.raises(CohortiumError, match="must be a folder, or begin with sftp://"):
+        network.respond("boston", exchange=address)
+
+
 def test_keygen_prints_only_the_public_key_and_never_overwrites(tmp_path):
     done = command("keygen", "--key", tmp_path / "new.key")
     (public,) = done.stdout.split()

@@ -145,7 +145,8 @@ class Folder(Exchange):
 
 def open_exchange(location: str | PathLike[str], options: Mapping[str, Any] | None = None) -> Exchange:
     """A folder's path, or an address such as `sftp://user@host/folder` or `s3://bucket/folder`."""
-    if isinstance(location, str) and "://" in location and not location.startswith("file://"):
+    # Also a mistyped address, such as user@host:folder, which must not become a folder on this disk.
+    if isinstance(location, str) and re.match(r"[^/\\:]{2,}:", location) and not location.startswith("file://"):
         from cohortium.network.remote import Remote
 
         return Remote(location, options or {})
