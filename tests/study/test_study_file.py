@@ -163,3 +163,21 @@ def test_files_that_are_not_study_files(tmp_path):
     (tmp_path / "study.toml").write_bytes(TEXT.encode("utf-16"))
     with pytest.raises(StudyError, match="Save it as UTF-8"):
         Study.load(tmp_path / "study.toml")
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ('[sites]\nby = "stage"', '"by" stands in the wrong table. It belongs at the top'),
+        ('[sites]\nties = "breslow"', '"ties" stands in the wrong table. It belongs under [model]'),
+        ("curve_times = [365, 730]", '"curve_times" stands in the wrong table. It belongs under [model]'),
+    ],
+)
+def test_a_key_typed_at_the_end_is_not_taken_for_a_site_or_a_column(ending, expected):
+    assert expected in refusal(TEXT + ending)
+
+
+def test_a_column_or_a_site_may_have_the_name_of_a_key():
+    assert "wrong table" in refusal(TEXT.replace("[ranges]", 'missing_as_level = ["sex", "race"]\n[ranges]'))
+    assert "cause" in Study.from_toml(TEXT.replace("[ranges]", 'cause = ["none", "relapse"]\n[ranges]')).levels
+    assert "lead" in Study.from_toml(TEXT + '[sites]\nlead = "cohortium1abc"').sites

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import cohortium
 from cohortium.errors import DataError
 from cohortium.study import Column, Study
 from cohortium.tables import load_sites
@@ -189,3 +190,14 @@ def test_a_message_stays_short_and_printable():
         checked([f"\x1b[2J{number}" * 100 for number in range(20_000)], Column("x", "category", ("a", "b")))
     assert len(str(caught.value)) < 700
     assert "\x1b" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("levels", "ratio"), [(["No", "Yes"], 6), (["Yes", "No"], 1 / 6)])
+def test_an_outcome_that_lists_yes_first_is_pointed_out(levels, ratio):
+    model = {"kind": "logistic", "formula": "died ~ smokes", "estimator": "pooled"}
+    study = Study.from_dict({"name": "odds", "model": model, "levels": {"died": levels}})
+    died = ["Yes"] * 30 + ["No"] * 10 + ["Yes"] * 10 + ["No"] * 20
+    table = pl.DataFrame({"smokes": [1] * 40 + [0] * 30, "died": died})
+    result, warning = cohortium.fit(study, table), 'the model is of "died" being "No"'
+    assert np.exp(result.estimates[1]["estimate"]) == pytest.approx(ratio)
+    assert (warning in cohortium.check(study, table)) == (warning in " ".join(result.warnings)) == (ratio < 1)

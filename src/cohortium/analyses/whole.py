@@ -75,6 +75,7 @@ class WholeStudy(Analysis[tuple[Design, list[Any]]]):
             n_sites=len(self.setting.sites),
             rounds=0 if pooled else request["round"] - state.interval_rounds,
             interval_rounds=0 if pooled else state.interval_rounds,
+            warnings=self.study.cautions + state.warnings,
             n_dropped=request["n_dropped"],
             dropped=request["dropped"],
             tables=({"cohort_flow": Listing(**request["flow"])} if request["flow"] else {}) | state.tables,

@@ -33,6 +33,7 @@ SITE = "site"
 MAX_SITES = 1_000
 MAX_LEVELS = 500
 MAX_BY_LEVELS = 100
+_YES_FIRST = {("1", "0"), ("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f")}
 _SITE_NAME = re.compile(r"[^\W_](?:[\w .&'-]{0,62}[^\W_])?")
 
 
@@ -140,6 +141,18 @@ class Study(Section):
         }
 
     @property
+    def cautions(self) -> list[str]:
+        """What is allowed, as for `censored = [1, 0]`, but is more often a slip that inverts every estimate."""
+        outcome = self.model.parsed.response.column
+        match self.levels.get(outcome):
+            case (first, second) if (first.casefold(), second.casefold()) in _YES_FIRST:
+                return [
+                    f'[levels] lists "{first}" first for "{outcome}", so the model is of "{outcome}" being "{second}". '
+                    "If you meant the opposite, swap the two."
+                ]
+        return []
+
+    @property
     def design_columns(self) -> tuple[DesignColumn, ...]:
         return design_columns(self.model.parsed, self.coded_levels)
 
@@ -203,6 +216,7 @@ class Study(Section):
             raise ValueError('[disparity] needs kind = "hospital-effects".')
         self.model.check(self)
         self._check_columns()
+        self._check_stray_keys()
         design_columns(formula, self.coded_levels)
         return self
 
@@ -222,6 +236,16 @@ class Study(Section):
         for name in (*self.levels, *self.ranges):
             if name not in used and name.casefold() in folded:
                 raise ValueError(f'"{name}" and "{folded[name.casefold()]}" differ in letter case. Spell them alike.')
+
+    def _check_stray_keys(self) -> None:
+        """A key typed at the end of the file lands in the last table, where it would pass for a column or a site."""
+        unused = {*self.levels, *self.ranges} - {column.name for column in self.columns}
+        for section, home in ((self, "at the top of the file, above the first [table]"), (self.model, "under [model]")):
+            for key, field in type(section).model_fields.items():
+                as_column = key in unused and "tuple" in str(field.annotation)
+                as_site = key in self.sites and not self.sites[key].startswith("cohortium")  # as a public key does
+                if as_column or as_site:
+                    raise ValueError(f'"{key}" stands in the wrong table. It belongs {home}.')
 
 
 @cache

@@ -20,7 +20,7 @@ def summary(study: Study, designs: Sequence[Design]) -> str:
         dropped = sum(design.dropped.get(column.name, 0) for design in designs)
         notes = [_values(column, designs) if n_rows else "", f"missing in {dropped:,}" if dropped else ""]
         lines.append(f"  {column.name:{width}}  {'; '.join(filter(None, notes))}".rstrip())
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"\nWarning: {text}" for text in study.cautions)])
 
 
 def _values(column: Column, designs: Sequence[Design]) -> str:
