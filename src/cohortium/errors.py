@@ -27,3 +27,8 @@ class NoEventsError(FitError):
 
 class ExchangeError(CohortiumError):
     """A message, request, key or ledger is missing, damaged or not the expected one."""
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Another party's text must not steer the terminal, or forge a line of a review."""
+    return "".join(each if each.isprintable() or each in keep else repr(each)[1:-1] for each in text)

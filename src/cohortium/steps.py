@@ -1,20 +1,21 @@
 """The steps of a study between separate machines. Each is also a command, and is safe to repeat."""
 
+import hashlib
 import os
-import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from cohortium.errors import ExchangeError, PrivacyError
+from cohortium.analyses.result import RESULT_FILE, Result
+from cohortium.errors import printable
 from cohortium.files import write_atomically
-from cohortium.network.exchange import RESULT_FILE, Exchange, open_exchange
+from cohortium.network.approval import Approval
+from cohortium.network.exchange import Exchange, open_exchange
 from cohortium.network.keys import PrivateKey
 from cohortium.network.ledger import COORDINATOR, Ledger, ledger_beside
-from cohortium.network.messages import SHORT_HASH, printable
-from cohortium.network.review import Review, describe_watch
+from cohortium.network.messages import SHORT_HASH
 from cohortium.network.roster import Roster
 from cohortium.network.settings import Settings, load_settings, required
 from cohortium.network.state import State, state_of
@@ -22,10 +23,8 @@ from cohortium.network.survey import Survey
 from cohortium.network.watch import until_finished
 from cohortium.progress import progress
 from cohortium.study import Study
-from cohortium.study.models.base import SITE_RESULTS
 
 if TYPE_CHECKING:
-    from cohortium.report.view import Result
     from cohortium.tables.read import Source
 
 Place: TypeAlias = str | PathLike[str]
@@ -68,10 +67,8 @@ def respond(
         shared.keep_out(Path(table), "table")
     with progress("Reading the table"):
         party = Site(roster, load_site(roster.study, table, name), private, ledger, shared, own.min_cell)
-    approve = _Approval(yes, _names(consent), watch)
-    if watch:
-        shared.refresh()  # A wrong address should fail now, not be waited for.
-    return _viewed(until_finished(lambda: party.step(approve), _say) if watch else party.step(approve))
+    approve = Approval(yes, _names(consent), watch)
+    return _take(lambda: party.step(approve), shared, watch)
 
 
 def combine(
@@ -92,13 +89,12 @@ def combine(
     roster, own = _roster(study), load_settings(settings)
     shared = _exchange(exchange, own)
     party = Coordinator(roster, *_identity(roster, None, key, own, shared), shared, _names(consent))
-    if watch:
-        shared.refresh()
-    state = _viewed(until_finished(party.step, _say) if watch else party.step())
-    if state.result:
-        with progress("Writing the report"):
-            _publish_report(state.result, shared)  # type: ignore[arg-type]
-    return state
+    state = _take(lambda: party.step(make_way=lambda: _set_report_aside(shared)), shared, watch)
+    if not state.result:
+        return state
+    with progress("Writing the report"):
+        written = _publish_report(state.result, shared, state.is_closed)
+    return replace(state, text=f"{state.text}\nWrote {written} in {shared.location}.")
 
 
 def status(study: Study | Place, *, exchange: Place | None = None, settings: Place | None = None) -> State:
@@ -143,40 +139,6 @@ def ledger(key: Place | None = None, *, settings: Place | None = None) -> str:
     )
 
 
-class _Approval:
-    """`--yes` covers what a review says about totals and about the site, but never a risk to single patients."""
-
-    def __init__(self, yes: bool, consents: Collection[str], watch: bool) -> None:
-        self.yes = yes
-        self.consents = {*consents, *SITE_RESULTS}
-        self.watch = watch
-
-    def __call__(self, review: Review) -> None:
-        _say("\n\n".join([review.text, *([describe_watch()] if self.watch else [])]) + "\n")
-        nothing = f'Site "{review.site}" sent nothing'
-        missing = [name for name in review.consents if name not in self.consents]
-        options = "".join(f" --consent {name}" for name in missing)
-        if self.yes and missing:
-            risks = " ".join(review.consents[name] for name in missing)
-            raise PrivacyError(f"{nothing}. {risks} If the site accepts that, add{options}.")
-        if self.yes:
-            return
-        if not (sys.stdin and sys.stdin.isatty()):
-            raise ExchangeError(f"{nothing}, as there is no terminal to ask at. To approve this, add --yes{options}.")
-        for question, answers in [
-            *((f'To accept the risk "{name}", type its name: ', (name,)) for name in missing),
-            ("Send this? Type yes or no: ", ("yes", "y")),
-        ]:
-            try:
-                is_given = input(question).strip().lower() in answers
-            except EOFError:
-                is_given = False
-            if not is_given:
-                raise ExchangeError(f"{nothing}.")
-        self.yes = self.watch
-        self.consents.update(missing)
-
-
 def _roster(study: Study | Place) -> Roster:
     return Roster(study) if isinstance(study, Study) else Roster(Study.of(study), os.fspath(study))
 
@@ -201,24 +163,51 @@ def _names(names: Collection[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
+def _take(step: Callable[[], State], exchange: Exchange, watch: bool) -> State:
+    if watch:
+        exchange.refresh()  # A wrong address should fail now, not be waited for.
+    return _viewed(until_finished(step) if watch else step())
+
+
 def _viewed(state: State) -> State:
     if not state.result:
         return state
-    from cohortium.report.view import Result
+    from cohortium.report import view
 
-    return replace(state, result=Result(**vars(state.result)))
+    return replace(state, result=view.Result(**vars(state.result)))
 
 
-def _publish_report(result: "Result", exchange: Exchange) -> None:
+def _publish_report(result: Result, exchange: Exchange, is_closed: bool) -> str:
+    """Returns what was written. A closed revision's result must not pass for the current one's."""
     from tempfile import TemporaryDirectory
 
-    exchange.write(RESULT_FILE, result.to_json().encode())  # First, in case drawing fails.
+    from cohortium.report import view
+    from cohortium.report.folder import PAGE
+
+    content = result.to_json().encode()
+    if is_closed:
+        return _keep_earlier(content, exchange)
+    _set_report_aside(exchange, unless=content)
+    exchange.write(RESULT_FILE, content)  # First, in case drawing fails.
     with TemporaryDirectory() as folder:
-        result.save(folder)
+        view.Result(**vars(result)).save(folder)
         for file in sorted(Path(folder).rglob("*")):
             if file.is_file() and file.name != RESULT_FILE:
                 exchange.write(file.relative_to(folder).as_posix(), file.read_bytes())
+    return f"{RESULT_FILE} and {PAGE}"
 
 
-def _say(text: str) -> None:
-    print("\n".join(map(printable, text.split("\n"))), flush=True)
+def _set_report_aside(exchange: Exchange, unless: bytes | None = None) -> None:
+    """An earlier result is kept, under another name. What was drawn from it can be drawn again."""
+    if RESULT_FILE in exchange.files and (content := exchange.read(RESULT_FILE)) != unless:
+        from cohortium.report.folder import files_made_from
+
+        _keep_earlier(content, exchange)
+        for name in (*files_made_from(content), RESULT_FILE):
+            exchange.remove(name)
+
+
+def _keep_earlier(content: bytes, exchange: Exchange) -> str:
+    name = f"result-earlier-{hashlib.sha256(content).hexdigest()[:SHORT_HASH]}.json"
+    exchange.write(name, content)
+    return name

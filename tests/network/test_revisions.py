@@ -81,6 +81,32 @@ def test_new_data_in_a_new_revision_keeps_the_earlier_result(network):
     assert json.loads(kept.read_text()) == first.to_dict()
 
 
+def test_an_earlier_revisions_answers_are_not_faults(network):
+    network.finish()
+    network.revise()
+    assert ".answer" not in network.status().text
+    network.respond_all()
+    for _ in range(2):
+        assert ".answer" not in network.combine().text
+
+
+def test_an_earlier_report_never_passes_for_the_current_one(network, tmp_path):
+    first = network.finish()
+    (old := tmp_path / "old.toml").write_text(network.study().read_text())
+    forest, own = (network.exchange / "figures" / name for name in ("forest.svg", "own.svg"))
+    own.write_text("the coordinator's own")
+    network.revise("miami")
+    network.respond_all()
+    assert forest.exists()
+    network.combine()
+    assert own.exists() and not forest.exists()
+    network.finish()
+    state = cohortium.combine(old, exchange=network.exchange, key=network.key("coordinator"))
+    assert state.result == first and "since been closed" in state.text
+    assert cohortium.Result.load(network.exchange).n_rows == 240
+    assert [cohortium.Result.load(path).n_rows for path in network.exchange.glob("result-earlier-*")] == [360]
+
+
 def test_a_few_changed_patients_need_a_consent_by_name(network):
     network.finish()
     pl.concat([patients(0), patients(50, 1)]).write_csv(network.data("boston"))

@@ -11,6 +11,7 @@ import numpy as np
 from cohortium.errors import DataError
 
 FORMAT = 1
+RESULT_FILE = "result.json"
 
 Row: TypeAlias = dict[str, Any]
 
@@ -83,7 +84,7 @@ class Result:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Any:
         """Read a `result.json`, or the folder that holds one."""
-        file = Path(path) / "result.json" if Path(path).is_dir() else Path(path)
+        file = Path(path) / RESULT_FILE if Path(path).is_dir() else Path(path)
         try:
             return cls.from_dict(json.loads(file.read_bytes()), str(file))
         except OSError as error:

@@ -14,10 +14,8 @@ import typer
 
 import cohortium
 from cohortium.cli import extract, local, network
-from cohortium.errors import CohortiumError
+from cohortium.errors import CohortiumError, printable
 
-# Messages quote files from other institutions, whose text must not steer the terminal.
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _OBJECTS_BETWEEN_COLLECTIONS = 300_000
 
 COMMANDS = {command.__name__: command for command in (*local.COMMANDS, *network.COMMANDS, *extract.COMMANDS)}
@@ -63,7 +61,7 @@ def _start_quickly() -> None:
 
 
 def _fail(message: str) -> NoReturn:
-    print(_CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], message), file=sys.stderr)
+    print(printable(message, keep="\n\t"), file=sys.stderr)
     sys.exit(1)
 
 

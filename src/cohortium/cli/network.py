@@ -110,7 +110,7 @@ def combine(
       cohortium combine study.toml --exchange s3://studies/lung --key coordinator.key --watch
     """
     state = cohortium.combine(study, exchange=exchange, key=key, watch=watch, consent=consent or (), settings=settings)
-    print(f"{state.result}\n\n{state}\nThe report is report.html, beside it." if state.result else state)
+    print(f"{state.result}\n\n{state}" if state.result else state)
 
 
 def status(study: StudyFile, exchange: Exchange = None, settings: Settings = None) -> None:

@@ -1,7 +1,6 @@
 """The coordinator's step: add a round's answers, then publish the next request or the result."""
 
-import hashlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from cohortium.analyses.protocol import Request
@@ -9,7 +8,7 @@ from cohortium.analyses.whole import WholeStudy
 from cohortium.errors import ExchangeError, FitError, PrivacyError
 from cohortium.network import codec, differences
 from cohortium.network.answers import add_up
-from cohortium.network.exchange import RESULT_FILE, Exchange, NotYet
+from cohortium.network.exchange import Exchange, NotYet
 from cohortium.network.inbox import Inbox
 from cohortium.network.keys import PrivateKey
 from cohortium.network.ledger import CLOSURE, Ledger
@@ -32,7 +31,8 @@ class Coordinator:
         self.exchange = exchange
         self.consents = consents
 
-    def step(self) -> State:
+    def step(self, make_way: Callable[[], None] = lambda: None) -> State:
+        """`make_way` is called before this revision publishes anything, to move an earlier one's report aside."""
         survey, notes = self._survey(), []
         if not survey.outcome and not survey.ending():
             answers = Inbox(survey)
@@ -42,7 +42,7 @@ class Coordinator:
                     return state  # The request is out, as after the step before.
                 raise NotYet(state.text)
             message = self._added(survey, answers)
-            self._set_aside_earlier_result()
+            make_way()
             self.exchange.publish(message)
             notes = [f"Added the answers of {len(answers.valid)} sites to round {survey.round}.", *answers.notes]
             if message.header.kind == REQUEST:
@@ -67,13 +67,6 @@ class Coordinator:
             label = label_of(name)
             if label and header.study.startswith(label.study) and label.round > max(read):
                 self.exchange.remove(name)
-
-    def _set_aside_earlier_result(self) -> None:
-        """It must be neither lost nor taken for this revision's."""
-        if RESULT_FILE in self.exchange.files:
-            content = self.exchange.read(RESULT_FILE)
-            self.exchange.write(f"result-earlier-{hashlib.sha256(content).hexdigest()[:SHORT_HASH]}.json", content)
-            self.exchange.remove(RESULT_FILE)
 
     def _survey(self) -> Survey:
         """After putting back what the exchange has lost, for rounds that it shows to have been reached."""

@@ -13,7 +13,6 @@ from cohortium.errors import ExchangeError
 from cohortium.files import write_atomically
 from cohortium.network.messages import Message, Unreadable, parse
 
-RESULT_FILE = "result.json"
 MAX_FILE_BYTES = 256_000_000
 MAX_FILES = 200_000
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from cohortium.network.messages import ANSWER, Label, Message, Unreadable, answer_name, label_of
+from cohortium.network.messages import ANSWER, CLOSED, SHORT_HASH, Label, Message, Unreadable, answer_name, label_of
 from cohortium.network.survey import Survey
 from cohortium.tables.spelling import quoted
 
@@ -27,6 +27,13 @@ class Inbox:
         self.notes: list[str] = []
         """On files that hold nothing up."""
         self._tags = survey.data_tags()
+        self._added = {
+            header.study[:SHORT_HASH]
+            for header in survey.foreign.values()
+            if header.kind != CLOSED and header.name == self.roster.study.name
+            if header.revision < self.roster.study.revision
+        }
+        """Earlier revisions that got past round 1. Their answers stay in the exchange."""
         self._conflicts: set[str] = set()
         expected = {answer_name(self.roster.hash, survey.round, site) for site in self.roster.sites}
         for name in sorted(survey.exchange.files, key=lambda name: name not in expected):
@@ -47,9 +54,11 @@ class Inbox:
             self._reject(name, site, misfit.fault, misfit.remedy)
 
     def _is_past(self, label: Label) -> bool:
-        """Another study's or revision's file is read only to learn why its site has not answered."""
+        """Another study's or revision's file is read only if it may tell why its site has not begun this one."""
         if self.roster.hash.startswith(label.study):
             return label.round != self.survey.round
+        if self.survey.requests or label.study in self._added:
+            return True
         return label.site in self.valid or label.site in self.faults or label.site not in self.roster.sites
 
     def _accept(self, name: str, message: Message) -> None:

@@ -108,8 +108,3 @@ def answer_name(study: str, round: int, site: str) -> str:
 def label_of(file_name: str) -> Label | None:
     parts = _ANSWER_NAME.fullmatch(file_name)
     return Label(int(parts[1]), parts[2], parts[3]) if parts else None
-
-
-def printable(text: str) -> str:
-    """Another party's text must not steer the terminal, or forge a line of a review."""
-    return text if text.isprintable() else "".join(letter if letter.isprintable() else "?" for letter in text)

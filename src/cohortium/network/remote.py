@@ -59,7 +59,8 @@ class Remote(Exchange):
 
     def _remove(self, name: str) -> None:
         server, folder = self._connected()
-        server.rm_file(f"{folder}/{name}")
+        with suppress(FileNotFoundError):
+            server.rm_file(f"{folder}/{name}")
 
     @contextmanager
     def _explained(self, action: str) -> Iterator[None]:

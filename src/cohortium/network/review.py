@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from cohortium.analyses.cells import PATIENTS_PER_PARAMETER
 from cohortium.analyses.protocol import Setting, Sums
+from cohortium.errors import printable
 from cohortium.network.differences import Earlier, roster_change, rows_changed
 from cohortium.network.fingerprint import Fingerprint
-from cohortium.network.messages import SHORT_HASH, printable
+from cohortium.network.messages import SHORT_HASH
 from cohortium.network.roster import Roster
 from cohortium.tables import Design
 

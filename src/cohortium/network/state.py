@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from cohortium.analyses.result import Result, Row
+from cohortium.errors import printable
 from cohortium.network.inbox import Inbox
-from cohortium.network.messages import printable
 from cohortium.network.survey import Survey
 
 
@@ -20,6 +20,8 @@ class State:
     result: Result | None = None
     own: list[Row] = field(default_factory=list)
     """What the result says about this site alone. It is worked out at the site and goes nowhere."""
+    is_closed: bool = False
+    """Whether the coordinator has moved on to a later revision."""
 
     def __str__(self) -> str:
         return self.text
@@ -29,10 +31,11 @@ def state_of(survey: Survey) -> State:
     study, sites = survey.roster.study, list(survey.roster.sites)
     title = f'Study "{printable(study.name)}", revision {study.revision}'
     if result := survey.result():
-        text = f"{title}: finished after round {survey.round}. result.json is in {survey.exchange.location}."
-        return State(survey.round, text, sites, result=result)
+        since = " It has since been closed: the study goes on in a later revision." * survey.is_closed
+        text = f"{title}: finished after round {survey.round}.{since}"
+        return State(survey.round, text, sites, result=result, is_closed=survey.is_closed)
     if ending := survey.ending():
-        return State(survey.round, f"{title}\n{ending}")
+        return State(survey.round, f"{title}\n{ending}", is_closed=survey.is_closed)
     return open_round(survey, Inbox(survey))
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from time import sleep
 
+from cohortium.network.approval import say
 from cohortium.network.exchange import NotYet
 from cohortium.network.state import State
-
-Say = Callable[[str], None]
 
 # Quick while the others are quick, and gentle on the server over days of waiting.
 _SHORTEST_PAUSE = 0.2
@@ -14,7 +13,7 @@ _LONGEST_PAUSE = 60.0
 _GROWTH = 1.1
 
 
-def until_finished(step: Callable[[], State], say: Say) -> State:
+def until_finished(step: Callable[[], State]) -> State:
     """Says each piece of news once."""
     pause, said = _SHORTEST_PAUSE, ""
     while True:

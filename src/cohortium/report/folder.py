@@ -5,22 +5,23 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cohortium.analyses.result import Result
+from cohortium.analyses.result import RESULT_FILE, Result
 from cohortium.errors import CohortiumError, DataError
 from cohortium.files import replacing, write_atomically
 from cohortium.report import figures, render, spreadsheets
 from cohortium.report.page import page
 
 PAGE = "report.html"
+_WORKBOOK = "tables.xlsx"
 
 
 def write_folder(result: Result, folder: Path) -> None:
     """`result.json` goes first, so that nothing that follows can lose the answer; the rest is made from it alone."""
     text = result.to_json()
     stored = Result.from_dict(json.loads(text))
-    path = folder / "result.json"
+    path = folder / RESULT_FILE
     try:
-        earlier = _earlier_files(path)
+        earlier = files_made_from(path.read_bytes()) if path.is_file() else set()
         write_atomically(path, text.encode())
         for name, content in _files(stored):
             with replacing(path := folder / name) as scratch:
@@ -49,17 +50,17 @@ def _files(result: Result) -> Iterator[tuple[str, bytes]]:
     sheets = {_stem(name): spreadsheets.records(table, result) for name, table in spreadsheets.listings(result).items()}
     for name, rows in sheets.items():
         yield f"tables/{name}.csv", spreadsheets.csv_bytes(rows)
-    yield "tables.xlsx", spreadsheets.workbook_bytes(sheets)
+    yield _WORKBOOK, spreadsheets.workbook_bytes(sheets)
 
 
-def _earlier_files(result_file: Path) -> set[str]:
-    """What the folder's last result wrote, which must not pass for this one's. The user's own files are left alone."""
+def files_made_from(result_json: bytes) -> set[str]:
+    """What an earlier result wrote, which must not pass for a new one's. The user's own files are left alone."""
     try:
-        earlier = Result.load(result_file)
+        earlier = Result.from_dict(json.loads(result_json))
         drawn = {f"figures/{plot.name}.{kind}" for plot in figures.plots(earlier) for kind in ("svg", "png")}
-    except (DataError, LookupError, TypeError, AttributeError, ValueError):  # There is none, or it is damaged.
+        return {PAGE, _WORKBOOK, *drawn, *(f"tables/{_stem(name)}.csv" for name in spreadsheets.listings(earlier))}
+    except (DataError, LookupError, TypeError, AttributeError, ValueError, RecursionError):  # It is damaged.
         return set()
-    return drawn | {f"tables/{_stem(name)}.csv" for name in earlier.tables}
 
 
 def _stem(name: str) -> str:

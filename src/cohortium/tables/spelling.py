@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from cohortium.errors import printable
+
 MISSING_MARKS = ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "NULL", "\\N", ".")
 """In any letter case, and unless the study declares the text as a level. "None" is not one: it is often an answer."""
 
@@ -33,7 +35,7 @@ def is_missing(text: str) -> bool:
 def quoted(value: object) -> str:
     text = f"{value:.15g}" if isinstance(value, float) else str(value)
     text = text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
-    return '"' + "".join(each if each.isprintable() else repr(each)[1:-1] for each in text) + '"'
+    return f'"{printable(text)}"'
 
 
 def listed(values: Sequence[object], most: int = 12) -> str:
