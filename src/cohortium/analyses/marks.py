@@ -145,9 +145,13 @@ class Census:
         # x - 1 singles out the few who differ from 1, whatever their values.
         return small & (self._singled_out | np.array([group.case == 2 for group in self.marks.groups], bool))
 
+    def with_few(self, counts: Array, min_cell: int) -> Array:
+        """The groups that hold few of some kind of patient."""
+        return is_small(counts, min_cell) & self._singled_out
+
     def with_few_cases(self, cases: Array, min_cell: int) -> Array:
         """The groups in which few patients have an event, or few have none."""
-        return (is_small(cases, min_cell) | is_small(self.sizes - cases, min_cell)) & self._singled_out
+        return self.with_few(cases, min_cell) | self.with_few(self.sizes - cases, min_cell)
 
     def small_pairs(self, min_cell: int) -> Array:
         return is_small(self.pairs, min_cell) & np.outer(self._singled_out, self._singled_out) & self.marks.apart

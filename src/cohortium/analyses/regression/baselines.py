@@ -15,7 +15,8 @@ import numpy as np
 from cohortium.analyses.marks import Census
 from cohortium.analyses.protocol import Sums, Total
 from cohortium.analyses.regression.answer import uncentring
-from cohortium.analyses.regression.blur import rounded_in_size, scatter
+from cohortium.analyses.regression.blur import rounded, rounded_in_size, scatter
+from cohortium.analyses.regression.counts import outlying_columns
 from cohortium.analyses.regression.diagnostics import diagnostic_sums
 from cohortium.analyses.regression.knowledge import Knowledge
 from cohortium.analyses.regression.layout import Layout
@@ -44,11 +45,13 @@ from cohortium.likelihoods.moments import by_cluster, packed, unpacked
 Where: TypeAlias = dict[str, Any]
 
 DERIVATIVES = "The model's fit, score vector and information matrix at the proposed coefficients, summed over patients"
-_SLOPE = "The third derivatives of the model's fit, summed over patients, less those of rare pairs of indicators"
+_SLOPE = "The third derivatives of the model's fit, summed over patients, less those of outliers and rare pairs"
 
 # Relative steps. Only a few patients are in small cells, so theirs can be coarse; the slope needs few digits anyway.
 _SMALL_CELL_STEP = 0.08
 _SLOPE_STEP = 0.02
+# In standard errors.
+_FIRTH_STEP = 0.02
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class Reading:
     """The slope's likely error, as a share of its size: 0 if it is exact."""
     tails: Vector | None = None
     """For each slope, the fourth cumulant of its column over the variance: about zero unless it has outliers."""
+    unbent: Array | None = None
+    """For each slope, whether its own third derivative was withheld."""
     middle: Middle | None = None
     misfit: float = 0.0
     """The relative error of the information and the middle themselves."""
@@ -74,13 +79,16 @@ class Reading:
 
     def restricted(self, kept: Array) -> "Reading":
         def part(values: Any) -> Any:
-            return values if values is None or kept.all() else values[np.ix_(*[kept] * values.ndim)]
+            if values is None or kept.all():
+                return values
+            return values[np.ix_(*[kept[len(kept) - len(values) :]] * values.ndim)]
 
         return replace(
             self,
             here=Quadratic(self.here.value, part(self.here.score), part(self.here.information)),
             slope=part(self.slope),
-            tails=None if self.tails is None else self.tails[kept[len(kept) - len(self.tails) :]],
+            tails=part(self.tails),
+            unbent=part(self.unbent),
             middle=self.middle and self.middle.restricted(kept),
             firth_terms=self.firth_terms and (part(self.firth_terms[0]), part(self.firth_terms[1])),
         )
@@ -141,7 +149,7 @@ class Baseline(ABC):
             middle = replace(middle, is_clustered=bool(self.model.id))
             if self._exposed is not None:
                 middle = from_influences(middle, self._influence(point), self._exposed, here.information)
-        return Reading(here, slope, float(roughness), tails, middle)
+        return Reading(here, slope, float(roughness), tails, None if withheld is None else np.diag(withheld), middle)
 
     def _census(self, site: Site) -> Census:
         """The patients that a sum rests on, for whoever reads it."""
@@ -186,7 +194,10 @@ class Baseline(ABC):
         return sums
 
     def _withheld(self, site: Site) -> Array:
-        return self._census(site).withheld_pairs(self.layout.min_cell)
+        """Under masks all sites leave out the same entries, or the total would be that of a few of them."""
+        floor = max(self.layout.min_cell, self.known.floor * self.layout.setting.masked)
+        outlying = outlying_columns(site, self.known) & bool(floor)
+        return self._census(site).withheld_pairs(floor) | outlying | outlying[:, None]
 
     def _wants_middle(self, point: Where) -> bool:
         is_ready = self._exposed is None or point["covariance"] is not None
@@ -274,11 +285,7 @@ class SharedIntercept(Baseline):
                 rough = Glm(sample, family, centre, point["coefficients"])
             sums.include(self._slope_sums(site, sample, rough.curvature, lambda: self._blurred_slope(rough)))
         if self.model.firth and point["covariance"] is not None:
-            gradient, bend = firth_row_weights(here, point["covariance"])
-            words = "Firth's adjustment to the score, and to the information, summed over patients"
-            sums.add(
-                words, firth_score=here.first_moment(gradient), firth_bend=packed(here.second_moment(blurred(bend)))
-            )
+            sums.include(self._firth_sums(site, here, point["covariance"], blurred))
         if self._wants_middle(point):
             shares = here.regressors() * blurred(here.residuals)
             sums.include(
@@ -287,6 +294,16 @@ class SharedIntercept(Baseline):
         if with_diagnostics:
             sums.include(self._diagnostic_sums(Quadratic(here.value, here.score, information), None, sums))
         return sums
+
+    def _firth_sums(self, site: Site, here: Glm, covariance: Matrix, blurred: Callable[[Vector], Vector]) -> Sums:
+        gradient, bend = firth_row_weights(here, covariance)
+        score, bent = here.first_moment(gradient), here.second_moment(blurred(bend))
+        # Each patient counts by their leverage, and an outlier's may outweigh all the others'.
+        if self.layout.min_cell and (outlying := np.r_[False, outlying_columns(site, self.known)]).any():
+            steps = _FIRTH_STEP * np.sqrt(reciprocal(np.diag(covariance)) / len(self.layout.setting.sites))
+            score, bent = steps * rounded(score * reciprocal(steps), 1), bent * np.outer(~outlying, ~outlying)
+        words = "Firth's adjustment to the score, and to the information, summed over patients"
+        return Sums().add(words, firth_score=score, firth_bend=packed(bent))
 
     def _blurred_slope(self, point: Glm) -> Tensor:
         skew = point.rows.weighted(point.fitted.skew)

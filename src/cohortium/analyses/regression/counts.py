@@ -1,5 +1,6 @@
 """Round 1's counts, and the small-cell rules that they decide."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,19 @@ import numpy as np
 from cohortium.analyses.cells import check_cases, check_groups
 from cohortium.analyses.marks import Census
 from cohortium.analyses.protocol import Sums, Total
+from cohortium.analyses.regression.blur import rounded_in_size
 from cohortium.analyses.regression.knowledge import CauseCounts, Knowledge
 from cohortium.analyses.regression.layout import Layout
 from cohortium.analyses.regression.site import Site
-from cohortium.arrays import Array
+from cohortium.arrays import Array, Vector
 from cohortium.errors import PrivacyError
 
 _FLOORS = np.r_[0:31, 40, 50, 100, 200, 500, 1_000, 10_000, 100_000, 1_000_000]
+# Below this z^4 for each row of the network, the others blur a patient by 0.7 standard deviations or more.
+_OUTLIER = 6.0
+# Of the range of time.
+_AT_ONCE = 1 / 256
+_FOLLOWED = "patients who do not leave at once"
 _BEARING = "patients who are compared with others at their own site"
 
 
@@ -22,9 +29,25 @@ def count_sums(site: Site) -> Sums:
     sums = site.members.census.sums(masked).add("The number of rows", n_rows=site.given.n_rows)
     floors = np.arange(len(_FLOORS)) == np.searchsorted(_FLOORS, layout.min_cell)
     sums.add("The smallest cell that the site allows", floors=floors)
+    if masked and layout.has_slope:
+        words = "How many standard deviations each covariate's farthest value lies from the others, to one digit"
+        sums.add(words, outliers=rounded_in_size(_outliers(site), 0.5))
     for cause in layout.causes:
         sums.include(_cause_sums(site, cause), str(cause))
     return sums
+
+
+def _outliers(site: Site) -> Vector:
+    """Fourth powers of z-scores. A column that is rare here is left to the rule for small cells."""
+    census = site.members.census
+    return site.spread.outliers**2 * ~census.failing_columns(site.layout.min_cell) * ~census.is_indicator
+
+
+def outlying_columns(site: Site, known: Knowledge) -> Array:
+    """Weighted by its square, one far value can outweigh all other patients in a third derivative."""
+    if site.layout.setting.masked:
+        return known.outliers > _OUTLIER * known.n_rows
+    return _outliers(site) > _OUTLIER * site.design.n_rows
 
 
 def _cause_sums(site: Site, cause: int) -> Sums:
@@ -45,8 +68,17 @@ def _cause_sums(site: Site, cause: int) -> Sums:
         sums.add(words, refusals=refuses, has_few=own.has_few, bars_tests=not own.allows_tests)
     elif _sums_own_likelihoods(layout):
         sums.include(site.bearing(cause).sums(masked, _BEARING), "bearing")
+    if masked and layout.shares_hazard:
+        sums.add(f"The number of {_FOLLOWED}, with each level or indicator", followed=_followed(site, cause))
     words = "The number of patients with an event, in all and with each level or indicator"
     return sums if layout.model.kind == "linear" else sums.add(words, cases=cases, by_group=by_group)
+
+
+def _followed(site: Site, cause: int) -> Array:
+    """Those who leave before the network's first event add nothing to a shared hazard, so they hide nobody in it."""
+    time = str(site.layout.formula.stop)
+    low, high = site.layout.study.ranges[time]
+    return site.members.count_by_group(site.bears(cause) | (site.design.columns[time] > low + _AT_ONCE * (high - low)))
 
 
 def _sums_own_likelihoods(layout: Layout) -> bool:
@@ -56,7 +88,8 @@ def _sums_own_likelihoods(layout: Layout) -> bool:
 def _own_counts(site: Site, cause: int, by_group: Array) -> CauseCounts:
     layout = site.layout
     bearing = site.bearing(cause) if _sums_own_likelihoods(layout) else None
-    return _counts(layout, site.members.census, by_group, bearing, layout.min_cell)
+    counts = _counts(layout, site.members.census, by_group, bearing, layout.min_cell)
+    return replace(counts, followed=_followed(site, cause)) if layout.shares_hazard else counts
 
 
 def _counts(layout: Layout, census: Census, by_group: Array, bearing: Census | None, floor: int) -> CauseCounts:
@@ -72,15 +105,14 @@ def read_counts(layout: Layout, total: Total) -> dict[str, Any]:
         part = total.part(str(cause))
         bearing = Census.of(layout.marks, part.part("bearing")) if "bearing/patients" in part else None
         by_group = part.summed.get("by_group", np.zeros(len(layout.marks.groups), int))
-        cases[cause], causes[cause] = (
-            int(part.summed.get("cases", 0)),
-            _counts(layout, census, by_group, bearing, floor),
-        )
+        cases[cause] = int(part.summed.get("cases", 0))
+        causes[cause] = replace(_counts(layout, census, by_group, bearing, floor), followed=part.summed.get("followed"))
         if "refusals" in part:
             # A cause that any site refused counts as the smallest of cells.
             cases[cause] = 1 if part["refusals"] else cases[cause]
             causes[cause] = CauseCounts(by_group, part["has_few"] > 0, None, not part["bars_tests"])
-    return {"census": census, "n_rows": int(total["n_rows"]), "floor": floor, "cases": cases, "causes": causes}
+    known = {"census": census, "n_rows": int(total["n_rows"]), "floor": floor, "cases": cases, "causes": causes}
+    return known | {"outliers": total.summed.get("outliers", np.zeros(len(layout.columns)))}
 
 
 def check_network(layout: Layout, known: Knowledge, cause: int) -> None:
@@ -99,6 +131,9 @@ def check_cause(layout: Layout, census: Census, counts: CauseCounts, cases: int,
         return
     if counts.bearing and counts.bearing.n_patients and not layout.shares_hazard:
         counts.bearing.check(len(layout.names), min_cell, f"{where}, among {_BEARING},")
+    if counts.followed is not None:
+        few = np.flatnonzero(census.with_few(counts.followed, min_cell))
+        check_groups({marks.groups[group].label: 1 for group in few}, min_cell, f"{where}, among {_FOLLOWED},")
     if layout.model.kind != "linear":
         # The score of a number within a level is the sum of that number over the level's events.
         is_number_within = ~census.is_indicator & np.array(

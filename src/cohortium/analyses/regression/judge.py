@@ -77,31 +77,33 @@ class Judge:
                 self._adjustment_error = self.reading.roughness * self._size(score) / 2
             if slope is not None and mismatch < 1:
                 stiffness = (firth_coupling(asked, slope, covariance) - bend) / ratios.mean()
+                stiffness *= bend != 0  # sites withhold the rows of outliers
         self._adjustment, self._is_bent = self._size(score), stiffness.any()
         return Quadratic(firth_penalty(information), score, stiffness)
 
     def _size(self, score: Vector) -> float:
         return float(np.abs(self.covariance @ score / np.sqrt(np.diag(self.covariance))).max())
 
-    def shifts(self, move: Move) -> tuple[float, float]:
-        """The whole shift, and the part that the extrapolation does not foresee even with an exact slope."""
+    def shifts(self, move: Move) -> tuple[float, float, float]:
+        """The whole shift, the part that even an exact slope does not foresee, and the part that has no slope."""
         first, information, slope = self.layout.first_slope, self.reading.here.information, self.reading.slope
         centred, slopes = about_means(information) if first else information, move.step[first:]
         overall = abs(information[0] @ move.step / information[0, 0]) if first else 0.0
         if not len(slopes):
-            return overall, overall
+            return overall, overall, overall * (slope is None)
         variances = np.diag(centred)
         # The information about a column, over its variance, counts the events that it rests on.
         mass = information[0, 0] if first else np.median(variances / self._sds**2)
         spread = math.sqrt(max(slopes @ centred @ slopes, 0) / mass)
         by_column = np.abs(slopes if slope is None else centred @ slopes / variances)
         tails = np.sqrt(np.maximum(0 if self.reading.tails is None else self.reading.tails, 0))
-        shift = max(math.hypot(overall, spread), (by_column * np.maximum(self._reach, tails)).max(), move.growth)
+        reaches = by_column * np.maximum(self._reach, tails)
+        shift = max(math.hypot(overall, spread), reaches.max(), move.growth)
         if slope is None:
-            return shift, shift
+            return shift, shift, shift
         # The rarer an indicator and its events, the nearer its skew is to 1, and the extrapolation to exact.
         bends = np.where(self._is_indicator, np.sqrt(np.abs(1 - self._skews**2) / 2), tails)
-        return shift, math.hypot(overall / 2, spread, (by_column * bends).max())
+        return shift, math.hypot(overall / 2, spread, (by_column * bends).max()), (reaches * self.reading.unbent).max()
 
     @cached_property
     def _skews(self) -> Vector:
@@ -115,8 +117,8 @@ class Judge:
         covariance = bread = generalised_inverse(move.information)[0]
         if self.layout.model.kind == "linear":
             return Verdict(covariance, 0.0, 0.0, 0.0)
-        shift, unforeseen = self.shifts(move)
-        drift = shift * (_WITHOUT_SLOPE if reading.slope is None else reading.roughness) + _FOURTH_ORDER * unforeseen**2
+        shift, unforeseen, unbent = self.shifts(move)
+        drift = shift * reading.roughness + _WITHOUT_SLOPE * unbent + _FOURTH_ORDER * unforeseen**2
         error = drift + reading.misfit
         if reading.middle:
             covariance, middle_error = reading.middle.covariance(move.information, move.step, shift)
@@ -136,5 +138,5 @@ class Judge:
         """For a 95% limit found by extrapolation alone, in standard errors."""
         if not move.arrived:
             return math.inf
-        shift = self.shifts(move)[0]
-        return shift * ((1.0 if self.reading.slope is None else self.reading.roughness) / 3 + _LIMIT_ORDER * shift)
+        shift, _, unbent = self.shifts(move)
+        return (unbent + shift * self.reading.roughness) / 3 + _LIMIT_ORDER * shift**2

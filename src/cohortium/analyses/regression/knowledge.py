@@ -19,6 +19,8 @@ class CauseCounts:
     """The patients who bear on their site's own likelihood, where that is summed."""
     allows_tests: bool
     """Whether those patients pass the small-cell rule."""
+    followed: Array | None = None
+    """Patients who bear on a shared baseline hazard, in each group."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Knowledge:
     means: Vector
     """The centre for the next round."""
     sds: Vector
+    outliers: Vector = field(default_factory=lambda: np.zeros(1))
+    """For each column, the fourth power of the largest z-score, summed over sites."""
     times: TimeTable | None = None
     floor: int = 0
     """The highest `min_cell` of any site."""

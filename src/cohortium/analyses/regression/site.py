@@ -77,17 +77,20 @@ class Site:
     def bearing(self, cause: int) -> Census:
         """The patients who bear on `likelihood`. The others add nothing to its sums, so they hide nobody in them."""
         if cause not in self._bearing:
-            rows, kind = self.rows(cause), self.layout.model.kind
-            has_outcome = kind == "linear" or (rows.y.any() and (kind != "logistic" or not rows.y.all()))
-            bears = np.full(len(rows), has_outcome)
-            if has_outcome and rows.stop is not None:
-                times = rows.stop[rows.y != 0]
-                bears = rows.stop >= times[0]
-                if rows.start is not None:
-                    bears = np.searchsorted(times, rows.stop, "right") > np.searchsorted(times, rows.start, "right")
-                bears = bears if rows.competing is None else bears | rows.competing
-            self._bearing[cause] = self.members.census_among(bears, self.spread.variances == 0)
+            self._bearing[cause] = self.members.census_among(self.bears(cause), self.spread.variances == 0)
         return self._bearing[cause]
+
+    def bears(self, cause: int) -> Array:
+        rows, kind = self.rows(cause), self.layout.model.kind
+        has_outcome = kind == "linear" or (rows.y.any() and (kind != "logistic" or not rows.y.all()))
+        if not has_outcome or rows.stop is None:
+            return np.full(len(rows), has_outcome)
+        if rows.start is None:
+            bears = rows.stop >= rows.stop[rows.y.argmax()]
+        else:
+            times = rows.stop[rows.y != 0]
+            bears = np.searchsorted(times, rows.stop, "right") > np.searchsorted(times, rows.start, "right")
+        return bears if rows.competing is None else bears | rows.competing
 
     def sample(self, cause: int, census: Census | None = None) -> Rows:
         """The rows themselves or, at a large site, a weighted sample: enough for whatever needs only a few digits.

@@ -55,11 +55,12 @@ def start_sums(site: Site, cause: int) -> Sums:
     size = len(layout.names)
     information, pull, far, rate = np.zeros((size, size)), np.zeros(size), np.zeros(size, bool), np.zeros(2)
     census, floor = site.members.census, max(layout.min_cell, 1)
+    bearing = site.bearing(cause) if layout.min_cell and not layout.model.has_intercept else census
     cases = site.members.count(rows.y != 0)
     needs_others = layout.model.kind == "logistic" or cases < census.n_patients
-    is_safe = census.n_patients >= fewest_patients(size, layout.min_cell) and cases >= floor
+    is_safe = bearing.n_patients >= fewest_patients(size, layout.min_cell) and cases >= floor
     if is_safe := is_safe and (not needs_others or census.n_patients - cases >= floor):
-        kept = ~census.failing_columns(layout.min_cell)
+        kept = ~census.failing_columns(layout.min_cell) & ~bearing.failing_columns(layout.min_cell)
         sample = _scattered(site, cause)
         sample = replace(sample, x=(sample.x - site.spread.means) * kept)
         # An indicator's ridge does not shrink with its rarity, or sites where no carrier had an event would not count.

@@ -14,6 +14,7 @@ _ONE_IN = 25
 _FEWEST_IN_NETWORK = 40_000
 _FEWEST_AT_SITE = 1_000
 _FEWEST_PER_TERM = 30
+_FEWEST_TO_SHOW_OUTLIERS = 12
 
 
 @dataclass(frozen=True)
@@ -22,19 +23,30 @@ class Spread:
     variances: Vector
     outlyingness: Vector
     """Each row's mean squared z-score."""
+    farthest: Vector
+    """Each column's largest squared distance from its mean."""
+
+    @property
+    def outliers(self) -> Vector:
+        """For each column, the squared z-score of its farthest value among the others."""
+        n = len(self.outlyingness)
+        if n < _FEWEST_TO_SHOW_OUTLIERS:
+            return np.zeros(len(self.means))
+        others = np.maximum(self.variances - self.farthest / (n - 1), 1e-6 * self.variances)
+        return self.farthest * reciprocal(others)
 
 
 def spread_of(x: Matrix) -> Spread:
     n, p = x.shape
-    means, variances, outlyingness = np.zeros(p), np.zeros(p), np.zeros(n)
+    (means, variances, farthest), outlyingness = np.zeros((3, p)), np.zeros(n)
     for block in blocks(p, n) if n else ():
         columns = x.T[block]
         means[block] = columns.mean(axis=1)
         squares = columns - means[block, None]
         np.square(squares, out=squares)
-        variances[block] = squares.mean(axis=1)
+        variances[block], farthest[block] = squares.mean(axis=1), squares.max(axis=1)
         outlyingness += np.dot(reciprocal(variances[block]) / p, squares)
-    return Spread(means, variances, outlyingness)
+    return Spread(means, variances, outlyingness, farthest)
 
 
 def reciprocal(values: Vector) -> Vector:
