@@ -16,6 +16,8 @@ from cohortium.tables.spelling import folded_name, listed, quoted
 TOP_ROWS = 200
 """The header must be among these."""
 MAX_COLUMNS = 50_000
+_FOOT_ROWS = 10
+"""A row of totals is looked for among these."""
 
 Cells: TypeAlias = Sequence[str]
 
@@ -112,8 +114,9 @@ def refuse_patients_above(above: Iterable[Cells], header: Cells, name: str) -> N
 
 def refuse_totals(raw: RawTable, first_column: pl.Series) -> RawTable:
     """A row of totals under the table would pass for a patient."""
-    last = first_column[-1] if len(first_column) > 2 else None
-    if isinstance(last, str) and _TOTAL.fullmatch(last) and (first_column == last).sum() == 1:
-        row = raw.row_number(len(first_column) - 1)
-        raise DataError(f"{raw.name}: row {row} starts with {quoted(last)}, so it is not a patient. Remove that row.")
+    for index in range(max(len(first_column) - _FOOT_ROWS, 2), len(first_column)):
+        label = first_column[index]
+        if isinstance(label, str) and _TOTAL.fullmatch(label) and (first_column == label).sum() == 1:
+            row = raw.row_number(index)
+            raise DataError(f"{raw.name}: row {row} starts with {quoted(label)}, so it is not a patient. Remove it.")
     return raw

@@ -117,9 +117,10 @@ def _layout(data: Bytes, wanted: Sequence[Column]) -> Layout:
 
 
 def _decimal_mark(separator: str, header: Cells, sample: Sequence[Cells], wanted: Sequence[Column]) -> str | None:
-    if separator != ",":
-        return decimal_mark((cell for row in sample for cell in row), None if separator == ";" else ".")
-    # Between commas, "1,2" in a column of no concern is more likely a list than a number.
+    """A column of no concern may hold a list, "1,2", or a code, "401.9". It cannot overrule the separator's custom."""
+    usual = None if separator == ";" else "."
     names = {folded_name(column.name) for column in wanted if column.is_number}
     places = [index for index, name in enumerate(header) if folded_name(name) in names]
-    return decimal_mark((row[index] for row in sample for index in places if index < len(row)), ".")
+    own = decimal_mark((row[index] for row in sample for index in places if index < len(row)), usual)
+    whole = own if separator == "," else decimal_mark((cell for row in sample for cell in row), usual)
+    return whole if whole == own or (separator, whole) == (";", ",") else None
