@@ -99,6 +99,8 @@ def test_check_describes_and_writes_nothing(command):
     assert sorted(path.name for path in Path().iterdir()) == ["data.csv", "study.toml"]
     Path("site.toml").write_text('data = "data.csv"')
     assert command("check study.toml") == printed
+    Path("site.toml").rename("boston.toml")
+    assert command("check study.toml --settings boston.toml") == printed
 
 
 @pytest.mark.parametrize(

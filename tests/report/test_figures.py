@@ -17,7 +17,7 @@ from cohortium.inference.intervals import wald
 from cohortium.report import render, style
 from cohortium.report.figures import plots
 from cohortium.report.forest import MOST_ENTRIES
-from cohortium.report.label import Label
+from cohortium.report.quick_label import Label
 from cohortium.report.text import fit_text, text_width
 
 

@@ -92,6 +92,7 @@ def test_a_file_that_cannot_be_written_is_named_and_the_answer_is_kept(tmp_path)
         ({"estimates": [{"term": "age"}]}, "estimates.0.estimate"),
         ({"estimates": [made_up.UNKNOWN | {"term": "age", "estimate": "1.2"}]}, "estimates.0.estimate"),
         ({"n_rows": "many"}, "n_rows"),
+        ({"study": {"model": None}}, "study.model"),
         ({"warnings": "one"}, "warnings"),
         ({"distance_to_pooled": math.nan}, "not finite"),
     ],

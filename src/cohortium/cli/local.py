@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import cohortium
+from cohortium.cli.network import Settings, StudyFile
 from cohortium.demos import DEFAULT_DEMO, DEMOS, load_demo
 from cohortium.errors import CohortiumError
 from cohortium.progress import progress
@@ -15,7 +16,6 @@ from cohortium.progress import progress
 if TYPE_CHECKING:
     from cohortium.report.view import Result
 
-StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
 ExternalFile = Annotated[Path | None, typer.Option(metavar="FILE", help="The hospital records of a twin study.")]
 
 
@@ -62,6 +62,7 @@ def check(
         list[Path] | None, typer.Argument(metavar="DATA...", help="The table.  [default: data in site.toml]")
     ] = None,
     external: ExternalFile = None,
+    settings: Settings = None,
 ) -> None:
     """Say all that is wrong with a table. Sends nothing.
 
@@ -73,7 +74,7 @@ def check(
     """
     from cohortium.network.settings import load_settings, required
 
-    data = data or [Path(required(None, load_settings().data, "DATA", "data"))]
+    data = data or [Path(required(None, load_settings(settings).data, "DATA", "data"))]
     with progress("Checking"):
         findings = cohortium.check(study, data[0] if len(data) == 1 else data, external=external)
     print(f"{findings}\n\nNothing was sent.")

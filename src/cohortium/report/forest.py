@@ -96,7 +96,7 @@ def _overflow(entry: Entry, limits: Limits) -> tuple[bool, bool]:
 def _draw(
     whole: Sequence[Entry], measure: str, is_ratio: bool, limits: Limits, entries: Sequence[Entry], width: float
 ) -> "Figure":
-    from cohortium.report.label import Label
+    from cohortium.report.quick_label import Label
 
     layout = Layout(whole, entries, measure, is_ratio, width)
     height, across = layout.height, layout.right - layout.left

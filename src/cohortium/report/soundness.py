@@ -15,7 +15,19 @@ class _Estimate(BaseModel):
     p_value: StrictFloat | None
 
 
+class _Model(BaseModel):
+    kind: str = ""
+    formula: str = ""
+
+
+class _Study(BaseModel):
+    name: str = ""
+    model: _Model = _Model()
+    levels: dict[str, list[str]] = {}
+
+
 class _Shown(BaseModel):
+    study: _Study
     estimates: list[_Estimate]
 
 
