@@ -306,3 +306,10 @@ def test_a_fault_ends_the_command_without_a_traceback(network):
     network.answer("boston").write_bytes(b"\x1b[2J")
     done = command(*network.combine_line())
     assert done.returncode == 1 and 'Site "boston"' in done.stderr and "Traceback" not in done.stderr
+
+
+def test_an_answer_too_large_to_be_read_is_not_sent(network, monkeypatch):
+    monkeypatch.setattr("cohortium.network.answers.MAX_FILE_BYTES", 100)
+    with pytest.raises(CohortiumError, match=r'Site "boston" sent nothing.*fewer terms'):
+        network.respond("boston")
+    assert not network.exchange.exists()

@@ -11,8 +11,9 @@ import numpy as np
 
 from cohortium.analyses.protocol import MIN_SITES_FOR_MASKS, Sums, Total
 from cohortium.arrays import Array, Matrix, Vector
-from cohortium.errors import DataError, ExchangeError
+from cohortium.errors import DataError, ExchangeError, StudyError
 from cohortium.network import codec
+from cohortium.network.exchange import MAX_FILE_BYTES
 from cohortium.network.keys import PrivateKey
 from cohortium.network.masks import add_masks
 from cohortium.network.messages import Header, Message, sign
@@ -72,6 +73,11 @@ def seal(sums: Sums, token: int, header: Header, key: PrivateKey, roster: Roster
     """`token` is added over sites like a count; see `differences.token`."""
     layout = Layout.of(sums.summed)
     ring = layout.ring
+    if (size := layout.n_counts * COUNTS.width + layout.n_sums * ring.width) > MAX_FILE_BYTES:
+        raise StudyError(
+            f'Site "{header.site}" sent nothing: its answer would have {size:,} bytes, and the limit is '
+            f"{MAX_FILE_BYTES:,}. Ask the coordinator for fewer terms, or fewer levels of `by`."
+        )
     for name in layout.sums:
         if not (np.abs(sums.summed[name]) < ring.limit / len(roster.sites)).all():
             raise DataError(
