@@ -65,6 +65,15 @@ def test_identical_controls_give_their_value(method):
     assert found.estimates[0]["estimate"] == pytest.approx(0.75) and all(found.leave_one_out.values())
 
 
+def test_perfectly_correlated_controls_count_once():
+    controls, errors = [0.31, 0.12, 0.65, 0.22, -0.1, 0.38], [0.1] * 6
+    correlation = np.eye(9)
+    correlation[6:, 6:] = 1
+    thrice = cohortium.calibrate(0.8, 0.1, [*controls, 0.38, 0.38], [0.1] * 8, correlation=correlation)
+    assert thrice.estimates[0] == pytest.approx(cohortium.calibrate(0.8, 0.1, controls, errors).estimates[0])
+    assert thrice.set_aside == [6, 7]
+
+
 def test_invalid_controls_are_noticed():
     controls, errors = np.random.default_rng(0).normal(0.3, 0.1, 30), np.full(30, 0.05)
     assert not cohortium.calibrate(0, 1, controls, errors).controls_disagree

@@ -133,6 +133,16 @@ def test_empty_cells_get_no_number(estimator):
     assert "Negative controls set aside: c0, c1." in result.notes and row(result, "bias")["controls"] == 6
 
 
+def test_a_control_under_three_names_counts_once():
+    copies = {f"{name}_{period}": pl.col(f"c0_{period}") for name in ("c6", "c7") for period in ("pre", "post")}
+    copies["c7_post"] = pl.when(pl.int_range(pl.len()) < 20).then(1).otherwise("c0_post")
+    result = cohortium.fit(study(), TABLE.with_columns(**copies))
+    once = cohortium.fit(study(negative_controls=CONTROLS[:6]), TABLE)
+    for key in ("estimate", "std_error"):
+        assert row(result, term="y")[key] == pytest.approx(row(once, term="y")[key])
+    assert "Negative controls set aside: c6, c7." in result.notes
+
+
 def test_too_few_usable_controls():
     with pytest.raises(FitError, match=r"Only 4 of the 8 negative controls.*c0, c1, c2, c3"):
         cohortium.fit(study(), TABLE.with_columns(**{f"c{number}_post": 0 for number in range(4)}))

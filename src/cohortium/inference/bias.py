@@ -9,12 +9,22 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cohortium.arrays import Matrix, Vector
+from cohortium.arrays import Array, Matrix, Vector
 from cohortium.inference.intervals import wald
 
 _WIDEST_SPREAD = 3.0
 _GRID_POINTS = 600
 _NORMAL_QUARTILE = 0.6745
+_SAME_CONTROL = 0.95
+
+
+def repeats_earlier(covariance: Matrix) -> Array:
+    """Which controls are so correlated with an earlier one that they share its bias.
+
+    Taken for separate draws, their agreement would pass for proof that sigma is 0.
+    """
+    errors = np.sqrt(covariance.diagonal())
+    return np.tril(covariance > _SAME_CONTROL * np.outer(errors, errors), -1).any(axis=1)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cohortium.arrays import Matrix, Vector
 from cohortium.errors import DataError, FitError
-from cohortium.inference.bias import METHODS, Evidence, by_median
+from cohortium.inference.bias import METHODS, Evidence, by_median, repeats_earlier
 
 MIN_CONTROLS = 5
 MAX_CONTROLS = 500
@@ -30,7 +30,7 @@ class Calibration:
     """The standard deviation of the bias between outcomes."""
     controls: list[Any]
     set_aside: list[Any]
-    """Controls whose estimate or error is missing or infinite, or whose error is zero."""
+    """Controls whose estimate or error is missing or infinite, whose error is zero, or that repeat an earlier one."""
     method: str
     _evidence: Evidence
 
@@ -88,6 +88,8 @@ def calibrate(
             correlation, len(targets) + len(controls), np.append(known, usable + len(targets))
         )
         among, between = matrix[len(known) :, len(known) :], matrix[: len(known), len(known) :]
+        distinct = ~repeats_earlier(among)
+        usable, among, between = usable[distinct], among[np.ix_(distinct, distinct)], between[:, distinct]
     errors = control_errors[usable]
     evidence = Evidence(
         target_values[known],
@@ -114,8 +116,9 @@ def _calibration(
     set_aside = [name for position, name in enumerate(controls) if position not in usable]
     if len(usable) < MIN_CONTROLS:
         listed = ", ".join(map(str, set_aside[:10])) + (", ..." if len(set_aside) > 10 else "")
+        how_many = f"Only {len(usable)}" if len(usable) else "None"
         raise FitError(
-            f"Only {len(usable)} of the {len(controls)} negative controls can be used, and calibration needs at "
+            f"{how_many} of the {len(controls)} negative controls can be used, and calibration needs at "
             f"least {MIN_CONTROLS}. {f'Set aside: {listed}. ' if set_aside else ''}Add controls with more events."
         )
     fit = METHODS[method](evidence)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohortium.arrays import Matrix, Tensor, Vector
+from cohortium.inference.bias import repeats_earlier
 
 MIN_EXPECTED = 2
 _BLOCK = 4_096  # patients converted to floating point at a time
@@ -45,6 +46,10 @@ class RiskRatios:
             "it changes in the same way for every patient, or not at all": no_variance,
             "too few events expected in one group and period": is_control & (self.least_expected < MIN_EXPECTED),
         }
+        candidates = is_control & ~np.any(list(tests.values()), axis=0)
+        repeats = np.zeros_like(candidates)
+        repeats[candidates] = repeats_earlier(self.covariance[np.ix_(candidates, candidates)])
+        tests["nearly the same events as an earlier control"] = repeats
         return [next((why for why, fails in tests.items() if fails[at]), None) for at in range(len(is_control))]
 
     def usable(self, obstacles: list[str | None]) -> Vector:
