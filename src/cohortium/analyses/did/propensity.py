@@ -15,6 +15,9 @@ from cohortium.tables import Design
 # In standard errors. A score need only balance the covariates, which is checked, so a rougher fit will do
 # where the spare round may be needed to let small sites in.
 _ROUGH = 0.5
+# One table has no exchanges to save, so it uses the spare round to get the very matches of an exact fit. A large one
+# does not: it has near ties that the least change in a slope reorders.
+_FINE, _MOST_ROWS_FOR_FINE = 1e-4, 20_000
 # In the last round that it can have, a fit ends with a step of up to this many squared standard errors for each term.
 _ONE_STEP_AWAY = 4
 
@@ -45,7 +48,11 @@ class Propensity:
     def update(self, request: Request, total: Total) -> list[State]:
         if not running(request["propensity"]):
             return request["propensity"]
-        stopping = {"tolerance": _ROUGH} if request["thin"].any() else {}
+        stopping = {}
+        if request["thin"].any():
+            stopping = {"tolerance": _ROUGH}
+        elif len(self.setting.sites) == 1 and request["n_rows"] <= _MOST_ROWS_FOR_FINE:
+            stopping = {"tolerance": _FINE}
         needs_spare_round = np.any(2 * request["thin"][1:] > request["sizes"][1:], where=request["sizes"][1:] > 0)
         if request["round"] + 2 + needs_spare_round >= MOST_ROUNDS:
             stopping = {"tolerance": _ROUGH, "enough": _ONE_STEP_AWAY * (10 + len(self.setting.study.design_columns))}
