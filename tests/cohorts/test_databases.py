@@ -72,6 +72,13 @@ def test_a_quoted_field_far_down_a_file(tmp_path):
     assert rows(folder) == ROWS
 
 
+def test_mixed_line_ends_are_named(tmp_path):
+    path = write_folder(pcornet(PATIENTS), tmp_path, "csv") / "demographic.csv"
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n", 2))
+    with pytest.raises(DataError, match=r"demographic\.csv cannot be read: it mixes two kinds of line end"):
+        rows(tmp_path)
+
+
 def test_the_vocabulary_as_it_is_downloaded(tmp_path):
     tables = omop(PATIENTS)
     concept = tables.pop("concept")
@@ -157,16 +164,16 @@ def test_the_vocabulary_in_its_own_schema(tmp_path):
     assert rows(tmp_path, schema="cdm", vocabulary_schema="vocabulary") == ROWS
 
 
-def test_a_repeated_patient_counts_once_unless_the_rows_disagree(store):
+@pytest.mark.parametrize("engine", ["parquet", "postgres"])
+def test_a_repeated_patient_counts_once_unless_the_rows_disagree(store, engine):
     tables = omop(PATIENTS)
     person = tables["person"]
-    found = cohortium.extract(COHORT, **store(tables | {"person": pl.concat([person, person])}))
+    found = cohortium.extract(COHORT, **store(tables | {"person": pl.concat([person, person[:2]])}, engine))
     assert (found.table.height, [count for _, count in found.steps]) == (2, [3, 2, 2])
     for change in ({"race_concept_id": 8515}, {"year_of_birth": 2030}):
+        twice = pl.concat([person, person.with_columns(**change)], how="vertical_relaxed")
         with pytest.raises(DataError, match="two rows that disagree"):
-            rows(
-                **store(tables | {"person": pl.concat([person, person.with_columns(**change)], how="vertical_relaxed")})
-            )
+            rows(**store(tables | {"person": twice}, engine))
 
 
 def test_omop_descendants_and_codes_filed_in_another_table(store):

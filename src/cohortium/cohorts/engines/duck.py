@@ -107,6 +107,8 @@ class DuckDB(Engine):
         return {column: kind for column, kind, *_ in self.rows(f"DESCRIBE SELECT * FROM {table}")}
 
     def _unreadable(self, path: Path, cause: str) -> DataError:
+        if "when sniffing file" in cause:  # DuckDB goes on to list its own options, which nobody can set from here.
+            cause = "it mixes two kinds of line end, has a stray quote, or its rows have different numbers of fields."
         return DataError(
             f"{path} cannot be read: {cause}\n"
             "Export it again, as Parquet or as UTF-8 CSV with the column names in its first row."
