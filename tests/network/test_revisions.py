@@ -52,6 +52,18 @@ def test_a_revision_made_by_hand_also_stops_a_late_site(tmp_path):
         network.respond("miami")
 
 
+def test_a_closure_that_went_to_the_wrong_exchange_is_made_good(tmp_path):
+    network = Federation(tmp_path, 4)
+    network.respond_all(but=["miami"])
+    unread = network.answer("boston")
+    cohortium.revise(network.study(), drop="miami", exchange=tmp_path / "slip", key=network.key("coordinator"))
+    network.share(revision=2, sites=without(network, "miami"))
+    network.finish()
+    assert not unread.exists()
+    with pytest.raises(CohortiumError, match="has closed revision 1"):
+        network.respond("miami")
+
+
 def test_a_changed_roster_needs_a_new_revision(tmp_path):
     network = Federation(tmp_path, 4)
     network.respond_all(but=["miami"])

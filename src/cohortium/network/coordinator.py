@@ -102,7 +102,7 @@ class Coordinator:
             if earlier.revision == study.revision and (change := differences.roster_change(earlier, self.roster)):
                 raise differences.needs_revision("The coordinator has already added", earlier, change)
         if survey.round == 1:
-            self._close_earlier({entry.study for entry in entries if entry.round == CLOSURE}, versions)
+            self._close_earlier(versions)
         with progress(f"Adding round {survey.round}"):
             added = add_up(answers.valid, self.key)
             self._check_difference(versions, added.tokens)
@@ -123,11 +123,11 @@ class Coordinator:
         facts = {"sites": study.sites, "tags": tags, "tokens": added.tokens}
         return self.ledger.record(survey.round, message, words, facts)
 
-    def _close_earlier(self, closed: set[str], versions: list[differences.Earlier]) -> None:
-        """For a revision that was made by hand, not by `revise`."""
+    def _close_earlier(self, versions: list[differences.Earlier]) -> None:
+        """For a revision that was made by hand, or by `revise` with another exchange. Closing twice does no harm."""
         study = self.roster.study
         older = {earlier.study: earlier.revision for earlier in versions}
-        seen = {self.roster.hash[:SHORT_HASH], *(hash[:SHORT_HASH] for hash in (*closed, *older))}
+        seen = {self.roster.hash[:SHORT_HASH], *(hash[:SHORT_HASH] for hash in older)}
         for name in self.exchange.files:
             label = label_of(name)
             if label and label.study not in seen and (message := self.exchange.intact(name)):
@@ -136,7 +136,7 @@ class Coordinator:
                     seen.add(label.study)
                     older[header.study] = header.revision
         for hash, revision in older.items():
-            if revision < study.revision and hash not in closed:
+            if revision < study.revision:
                 self._close(replace(self.roster.header(CLOSED, CLOSURE, self.key), study=hash, revision=revision))
 
     def _check_difference(self, versions: list[differences.Earlier], tokens: int) -> None:
