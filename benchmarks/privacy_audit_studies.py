@@ -182,7 +182,7 @@ def run(model: dict, trap: Trap, folder: Path, min_cell: int = 5, consents: tupl
                         site.step(approve)
                 finally:
                     _read_round(Survey(roster, exchange), keys["coordinator"], view)
-                outcome.has_result = coordinator.step().result is not None
+                outcome.has_result = coordinator.step(make_way=lambda: None).result is not None
         except cohortium.CohortiumError:
             continue
     return outcome

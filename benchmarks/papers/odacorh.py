@@ -18,8 +18,8 @@ TEXT = """\
 
 Ten sites of 1,000 patients with their own baselines, two causes of equal frequency, and two uniform covariates whose
 true effects are 1; {runs} runs for each total event rate. As in the paper, the bias is that of the first coefficient
-for the first cause, relative to the pooled fit. With rare events the pooled estimate is at times near 0, which makes that
-ratio erratic, so the next column divides the same difference by the true effect. The paper prints figures only for
+for the first cause, relative to the pooled fit. With rare events the pooled estimate is at times near 0, which makes
+that ratio erratic, so the next column divides the same difference by the true effect. The paper prints figures only for
 its rare setting, which its results give as 0.5%.
 
 {table}

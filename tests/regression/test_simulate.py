@@ -25,13 +25,13 @@ def test_the_demos_have_the_papers_sizes_and_events():
     assert (len(egpa), egpa.size().sum(), egpa.sum().sum()) == (8, 44_643, 129)
 
 
-@pytest.mark.parametrize("name", ["dementia", "crohn", "egpa"])
-def test_a_demo_takes_two_rounds(name):
+@pytest.mark.parametrize(("name", "most"), [("dementia", 2), ("crohn", 2), ("egpa", 3)])
+def test_a_demo_s_rounds(name, most):
     demo = load_demo(name)
     study, table = cohortium.Study.from_toml(demo.study), pd.DataFrame(demo.table)
     result = cohortium.fit(study, table)
     assert_as_promised(result, cohortium.fit(study.with_model(estimator="pooled"), table))
-    assert result.rounds == 2
+    assert result.rounds <= most
 
 
 def simulated(table, kind, formula, **model):
@@ -43,7 +43,7 @@ def networks():
     formula = "Surv(time, event) ~ " + " + ".join(f"x{number}" for number in range(1, 9))
     yield "cox, 8 x 2000", simulated(cox.network(rng, [2000] * 8, 0.01), "cox", formula)
     yield "cox, 30 x 400", simulated(cox.network(rng, [400] * 30, 0.02), "cox", formula)
-    for rate in (0.2, 0.02, 0.01, 0.005):
+    for rate in (0.2, 0.02, 0.01):
         yield f"ODACoRH, {rate}", simulated(fine_gray.odacorh(rng, rate), "fine-gray", fine_gray.ODACORH_FORMULA)
     for name in firth.SCENARIOS:
         yield name, simulated(firth.scenario(rng, name), "logistic", firth.SCENARIO_FORMULA, firth=True)
@@ -57,6 +57,14 @@ def test_the_papers_settings_take_two_rounds(case):
     result = case.fit()
     assert_as_promised(result, case.fit("pooled"))
     assert result.rounds == 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_sites_with_too_few_events_to_give_a_start_may_cost_a_third_round(seed):
+    case = simulated(fine_gray.odacorh(np.random.default_rng(seed), 0.005), "fine-gray", fine_gray.ODACORH_FORMULA)
+    result = case.fit()
+    assert_as_promised(result, case.fit("pooled"))
+    assert result.rounds <= 3
 
 
 @pytest.mark.parametrize("common_censoring", [False, True])

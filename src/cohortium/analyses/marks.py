@@ -208,7 +208,9 @@ class Members:
             if np.count_nonzero(np.diff(np.sort(values[: 2 * _MANY_VALUES]))) >= _MANY_VALUES:
                 rows += [_bits(values != -origin), nobody, everybody]
                 continue
-            differs = {code: _bits(values != code - origin) for code in (-1, 0, 1, 2)}
+            differs = {code: _bits(values != code - origin) for code in (0, 1)}
+            has_others = (differs[0] & differs[1]).any()
+            differs |= {code: _bits(values != code - origin) if has_others else everybody for code in (-1, 2)}
             rows += [differs[0], everybody & ~differs[1], differs[1]]
             uncoded = np.array([differs[low] & differs[high] for low, high in _CODINGS])
             self._uncoded[position] = _count(self._by_patient(uncoded))

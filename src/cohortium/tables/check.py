@@ -10,6 +10,7 @@ import polars as pl
 
 from cohortium.arrays import Array
 from cohortium.errors import DataError
+from cohortium.parallel import in_parallel
 from cohortium.study.columns import MISSING_LEVEL, Column
 from cohortium.tables.check_levels import MISSING, UNDECLARED, label_codes, level_codes
 from cohortium.tables.check_numbers import Fault, check_numbers, parse_numbers
@@ -40,14 +41,17 @@ def check_table(raw: RawTable, columns: Sequence[Column]) -> Table:
     table = Table(raw.name, raw.frame.height, {}, {}, {})
     present = {series.name: series for series in raw.frame}
     problems = _absent(raw, [column.name for column in columns if column.name not in present])
-    for column in columns:
-        if column.name not in present:
-            continue
+
+    def problems_of(column: Column) -> list[str]:
         if wrong := _wrong_type(present[column.name].dtype, column):
-            problems.append(f"column {quoted(column.name)} {wrong}")
-            continue
+            return [f"column {quoted(column.name)} {wrong}"]
         read = _read_numbers if column.is_number else _read_codes
-        problems += [_describe(raw, column, fault) for fault in read(raw, column, table)]
+        return [_describe(raw, column, fault) for fault in read(raw, column, table)]
+
+    found = [column for column in columns if column.name in present]
+    # The last column, the sites, is the slowest, so it goes first.
+    for each in in_parallel(problems_of, found[::-1], table.n_rows * len(found))[::-1]:
+        problems += each
     for column in columns:
         if column.after in table.columns and column.name in table.columns:
             problems += [_describe(raw, column, fault) for fault in _out_of_order(table, column.name, column.after)]

@@ -64,30 +64,27 @@ def transformed(variable: Variable, values: Vector) -> Vector:
     return np.log(values) if variable.transform == "log" else values
 
 
-def design_matrix(columns: Mapping[str, Array], wanted: Sequence[DesignColumn], rows: Array) -> Matrix:
-    """The `rows` of a checked table's design matrix. A missing value gives NaN."""
+def design_matrix(columns: Mapping[str, Array], wanted: Sequence[DesignColumn], places: Array) -> Matrix:
+    """The design matrix of a checked table, with each row moved to its place. A missing value gives NaN."""
 
     @cache
     def basis(spline: Variable) -> Matrix:
-        return spline_basis(columns[spline.column][rows], spline)
+        return spline_basis(columns[spline.column], spline)
 
     def values_of(part: Part) -> Vector:
         if part.variable.is_spline:
             return basis(part.variable)[:, part.index]
         values = columns[part.variable.column]
         if part.index is None:
-            return transformed(part.variable, values[rows])
-        codes = values[rows]
-        return codes == part.index if codes.min(initial=0) >= 0 else np.where(codes < 0, np.nan, codes == part.index)
+            return transformed(part.variable, values)
+        carries = values == part.index
+        return carries if values.min(initial=0) >= 0 else np.where(values < 0, np.nan, carries)
 
     def fill(index: int) -> None:
-        column = wanted[index]
-        if column.name in columns and len(column.parts) == 1 and column.name == column.parts[0].variable.column:
-            np.take(columns[column.name], rows, out=matrix[index], mode="clip")  # "clip" skips a buffered copy
-        else:
-            matrix[index] = reduce(np.multiply, map(values_of, column.parts))
+        # Scattered writes take a third less time than scattered reads.
+        matrix[index][places] = reduce(np.multiply, map(values_of, wanted[index].parts))
 
-    matrix = np.empty((len(wanted), len(rows)))
+    matrix = np.empty((len(wanted), len(places)))
     in_parallel(fill, range(len(wanted)), matrix.size)
     return matrix.T
 

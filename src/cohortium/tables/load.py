@@ -78,6 +78,11 @@ def _load(study: Study, source: Source, site: str | None) -> list[Design]:
             f'{raw.name} stands for site "{site}", but its column "{SITE}" names {len(sites)} sites, '
             f'such as "{sites[0]}" and "{sites[1]}". Keep one site\'s rows, or remove that column.'
         )
+    if site is not None and sites and sites[0].casefold() in {s.casefold() for s in study.sites} - {site.casefold()}:
+        raise DataError(
+            f'{raw.name} stands for site "{site}", but its column "{SITE}" names "{sites[0]}", another site of the '
+            "study. Give this site's own table."
+        )
     if site is not None or not has_sites:
         return _designs(study, table, [site or SINGLE_SITE], np.zeros(table.n_rows, np.int16), provenance)
     if SITE in table.missing:
@@ -128,7 +133,7 @@ def _designs(study: Study, table: Table, sites: list[str], codes: Array, provena
         codes = np.where(np.logical_or.reduce(list(missing.values())), np.int16(len(sites)), codes)
     n_kept = np.bincount(codes, minlength=len(sites))[: len(sites)] if missing else n_read
     slices = [slice(end - count, end) for end, count in zip(np.cumsum(n_kept), n_kept, strict=True)]
-    rows = np.argsort(codes, kind="stable")[: n_kept.sum()]
+    rows = np.argsort(codes, kind="stable")
     if formula.stop:
         times = table.columns[formula.stop]
 
@@ -137,6 +142,8 @@ def _designs(study: Study, table: Table, sites: list[str], codes: Array, provena
 
         in_parallel(sort_by_time, slices, 10 * len(rows))
 
+    places = np.empty_like(rows)
+    places[rows] = np.arange(len(rows))
     terms = tuple(column.name for column in wanted)
     own = {study.by, *(column.name for column in study.model.columns(study))}
     kept = [column.name for column in study.columns if column.name in own or column.name not in terms]
@@ -144,7 +151,7 @@ def _designs(study: Study, table: Table, sites: list[str], codes: Array, provena
     whole = Design(
         site=SINGLE_SITE,
         terms=terms,
-        x=design_matrix(table.columns, wanted, rows),
+        x=design_matrix(table.columns, wanted, places),
         origin=np.zeros(len(terms)),
         columns={name: table.columns[name][rows] for name in kept},
         offset=np.sum(offsets, axis=0) if offsets else None,

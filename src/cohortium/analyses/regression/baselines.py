@@ -15,7 +15,7 @@ import numpy as np
 from cohortium.analyses.marks import Census
 from cohortium.analyses.protocol import Sums, Total
 from cohortium.analyses.regression.answer import uncentring
-from cohortium.analyses.regression.blur import rounded, rounded_in_size, scatter
+from cohortium.analyses.regression.blur import rounded, rounded_in_size
 from cohortium.analyses.regression.counts import outlying_columns
 from cohortium.analyses.regression.diagnostics import diagnostic_sums
 from cohortium.analyses.regression.knowledge import Knowledge
@@ -283,7 +283,7 @@ class SharedIntercept(Baseline):
         if self.model.kind != "linear":
             if (sample := site.sample(self.cause, census)) is not here.rows:
                 rough = Glm(sample, family, centre, point["coefficients"])
-            sums.include(self._slope_sums(site, sample, rough.curvature, lambda: self._blurred_slope(rough)))
+            sums.include(self._slope_sums(site, sample, rough.curvature, lambda: self._blurred_slope(site, rough)))
         if self.model.firth and point["covariance"] is not None:
             sums.include(self._firth_sums(site, here, point["covariance"], blurred))
         if self._wants_middle(point):
@@ -305,10 +305,10 @@ class SharedIntercept(Baseline):
         words = "Firth's adjustment to the score, and to the information, summed over patients"
         return Sums().add(words, firth_score=score, firth_bend=packed(bent))
 
-    def _blurred_slope(self, point: Glm) -> Tensor:
+    def _blurred_slope(self, site: Site, point: Glm) -> Tensor:
         skew = point.rows.weighted(point.fitted.skew)
         return point.third_moment(
-            rounded_in_size(skew, _SLOPE_STEP, scatter(point.rows)) if self.layout.min_cell else skew
+            rounded_in_size(skew, _SLOPE_STEP, site.scatter(point.rows)) if self.layout.min_cell else skew
         )
 
     def read(self, total: Total, point: Where) -> Reading:

@@ -1,6 +1,6 @@
 """The intervals of a shared baseline hazard, and each patient's exposure in them. Every party derives them alike."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from cohortium.analyses.regression.time_table import TimeTable, step_of
 from cohortium.arrays import Array, Matrix, Vector
 from cohortium.errors import PrivacyError
 from cohortium.likelihoods.base import Rows
-from cohortium.likelihoods.risk_sets import sums_before
+from cohortium.likelihoods.risk_sets import pick, sums_before
 
 _FEWEST_EVENTS = 10
 _MOST_INTERVALS = 100
@@ -139,13 +139,12 @@ class Intervals:
 class Exposures:
     """Rows by intervals, as a linear map and its transpose. Rows that leave alike share one row of the table."""
 
-    def __init__(self, intervals: Intervals, jumps: Jumps, rows: Rows, site: str) -> None:
+    def __init__(self, intervals: Intervals, jumps: Jumps, rows: Rows) -> None:
         assert rows.stop is not None
         self._intervals, self._jumps = intervals, jumps
         edges = intervals.times.edges
         steps = self.step_of_exit = step_of(edges, rows.stop)
         self.interval_of_exit = intervals.of_step[steps]
-        intervals.check_site(np.bincount(self.interval_of_exit), site)
         kinds = _FAILED * (rows.y != 0) + (0 if rows.competing is None else _COMPETING * rows.competing)
         self._parts = [(1, *self._table(steps, kinds))]
         if rows.start is not None:
@@ -163,4 +162,4 @@ class Exposures:
         return np.sum([sign * np.bincount(index, values, len(table)) @ table for sign, index, table in self._parts], 0)
 
     def by_row(self, values: Array) -> Array:
-        return np.sum([sign * np.take(values @ table.T, index, axis=-1) for sign, index, table in self._parts], 0)
+        return reduce(np.add, (pick(sign * values @ table.T, index) for sign, index, table in self._parts))

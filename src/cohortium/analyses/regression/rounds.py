@@ -24,7 +24,7 @@ from cohortium.analyses.regression.start import centre_sums, rough_centre
 from cohortium.analyses.regression.time_table import TimeTable, first_grid, time_sums
 from cohortium.analyses.result import Listing, Result
 from cohortium.arrays import Vector
-from cohortium.errors import FitError, PrivacyError, StudyError
+from cohortium.errors import FitError, PrivacyError
 from cohortium.tables import Design
 
 _MOST_REFINEMENTS = 6
@@ -37,9 +37,6 @@ class RegressionRounds(Analysis[Site]):
         self.layout, self.model = layout, layout.model
         self.time = layout.formula.stop or ""
         self.time_range = self.study.ranges.get(self.time)
-        if layout.shares_hazard and not self.time_range:
-            remedy = f"Add {self.time} = [0, longest] under [ranges]."
-            raise StudyError(f'A shared baseline hazard needs the range of "{self.time}". {remedy}')
         # Counts by time step are exempt from the small-cell rule, so a site's own leave only where the study asks.
         is_allowed = self.setting.masked or layout.is_pooled or layout.shares_hazard or bool(self.model.curve_times)
         self.has_curves = self.model.is_survival and layout.options.extras and is_allowed

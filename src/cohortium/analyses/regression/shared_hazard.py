@@ -7,19 +7,22 @@ gives a partial likelihood in which each interval acts as one risk set.
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from cohortium.analyses.protocol import Sums, Total
 from cohortium.analyses.regression.baselines import Baseline, Reading, Where
-from cohortium.analyses.regression.blur import rounded, rounded_in_size, scatter
+from cohortium.analyses.regression.blur import rounded, rounded_in_size
 from cohortium.analyses.regression.diagnostics import diagnostic_sums
 from cohortium.analyses.regression.intervals import Exposures, Intervals, Jumps
 from cohortium.analyses.regression.site import Site
 from cohortium.analyses.regression.thinning import reciprocal
 from cohortium.arrays import Matrix, Tensor, Vector
 from cohortium.inference.newton import Quadratic
-from cohortium.likelihoods.moments import cube, gram, packed, symmetrised, unpacked
+from cohortium.likelihoods.base import Rows
+from cohortium.likelihoods.moments import blocks, cube, gram, packed, symmetrised, unpacked
+from cohortium.likelihoods.risk_sets import pick
 
 # Neighbouring intervals can differ by one patient with a rare indicator, so every linear predictor is rounded.
 _STEP = 0.03
@@ -28,6 +31,16 @@ _ORDINARY_RISK = 4.0
 _ERROR_PER_DOMINANCE = 0.3
 _DOMINANCE = "How far single patients outweigh the others at risk, summed, to one digit"
 _LARGEST_PREDICTOR = 30.0
+
+
+class _Fitted(NamedTuple):
+    exposures: Exposures
+    x: Matrix
+    """Terms by rows, less the network's centre."""
+    eta: Vector
+    risks: Vector
+    curvatures: Matrix
+    """Each row's expected events, and the same weighted by each power of time."""
 
 
 class SharedHazard(Baseline):
@@ -64,14 +77,19 @@ class SharedHazard(Baseline):
         jumps = [outlasting, outlasting * _failing_share(self._next_jumps(point, total))]
         return super().next_point(point, total, step, covariance) | {"hazards": hazards, "means": means, "jumps": jumps}
 
-    def sums(self, site: Site, point: Where, with_diagnostics: bool) -> Sums:
-        rows, hazards = site.rows(self.cause), point["hazards"]
-        exposures = Exposures(self.intervals, Jumps(*point["jumps"]), rows, site.name)
+    def _fitted(self, site: Site, rows: Rows, point: Where) -> _Fitted:
+        exposures = Exposures(self.intervals, Jumps(*point["jumps"]), rows)
         x = rows.x.T - (self.known.centre - site.design.origin)[:, None]
         eta = np.clip(replace(rows, x=x.T).predictor(point["coefficients"]), -_LARGEST_PREDICTOR, _LARGEST_PREDICTOR)
-        eta = rounded(eta, _STEP, scatter(rows))
-        risks, observed = rows.weighted(np.exp(eta)), rows.weighted(rows.y)
-        curvatures = risks * exposures.by_row(hazards * self._powers)
+        eta = rounded(eta, _STEP, site.scatter(rows))
+        risks = rows.weighted(np.exp(eta))
+        return _Fitted(exposures, x, eta, risks, risks * exposures.by_row(point["hazards"] * self._powers))
+
+    def sums(self, site: Site, point: Where, with_diagnostics: bool) -> Sums:
+        rows, sample, hazards = site.rows(self.cause), site.sample(self.cause, self._census(site)), point["hazards"]
+        exposures, x, eta, risks, curvatures = here = self._fitted(site, rows, point)
+        self.intervals.check_site(np.bincount(exposures.interval_of_exit), site.name)
+        observed, curvature = rows.weighted(rows.y), curvatures[0]
         sums = Sums().add(
             f"For each of {len(hazards)} intervals of time, the events, and the risks and risk-weighted covariates "
             "summed over the patients at risk",
@@ -84,19 +102,29 @@ class SharedHazard(Baseline):
             "The covariates summed over patients with an event, and their products summed over all patients",
             value=observed @ eta,
             event_sums=x @ observed,
-            products=[packed(gram(x.T, curvature)) for curvature in curvatures],
+            products=[packed(gram(x.T, each)) for each in curvatures],
         )
-        curvature = curvatures[0]
         sums.add(_DOMINANCE, dominance=self._dominance(site, exposures, eta, hazards))
-        sums.include(self._slope_sums(site, rows, curvature, lambda: cube(x.T, (x * curvature).T)))
+        rough = here if sample is rows else self._fitted(site, sample, point)
+        weights = rough.curvatures[0]
+        sums.include(self._slope_sums(site, sample, weights, lambda: cube(rough.x.T, (rough.x * weights).T)))
         if self._wants_middle(point):
-            compensators = curvature * x - risks * exposures.by_row(hazards * point["means"])
-            shares = observed * (x - point["means"][:, exposures.interval_of_exit]) - compensators
-            sums.include(self._middle_sums(site, point, shares, curvature, lambda: compensators, False))
+
+            def compensators(terms: slice = slice(None)) -> Matrix:
+                return curvature * x[terms] - risks * exposures.by_row(hazards * point["means"][terms])
+
+            shares = np.empty_like(x)
+            for terms in blocks(*x.shape):
+                shares[terms] = observed * (x[terms] - pick(point["means"][terms], exposures.interval_of_exit))
+                shares[terms] -= compensators(terms)
+            sums.include(self._middle_sums(site, point, shares, curvature, compensators, sample is not rows))
+        elif self.model.uses_sandwich:
+            return sums  # another round must follow, and the tests can wait for it
         # The tests compare patients within sites, where a rare level may rest on too few.
         if with_diagnostics and self.known.causes[self.cause].allows_tests:
             own = site.likelihood(self.cause)(point["coefficients"])
-            sums.include(diagnostic_sums(self.layout, own, own, None))
+            own_rough = own if sample is rows else site.likelihood_of(sample)(point["coefficients"])
+            sums.include(diagnostic_sums(self.layout, own, own_rough, None))
         return sums
 
     def _dominance(self, site: Site, exposures: Exposures, eta: Vector, hazards: Vector) -> Vector:

@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from cohortium.analyses.marks import Census, Members
+from cohortium.analyses.regression.blur import scatter
 from cohortium.analyses.regression.layout import Layout
 from cohortium.analyses.regression.thinning import Spread, spread_of, thinned
-from cohortium.arrays import Array
+from cohortium.arrays import Array, Vector
 from cohortium.likelihoods.base import Likelihood, Rows
 from cohortium.likelihoods.families import FAMILIES
 from cohortium.likelihoods.glm import OwnIntercept
@@ -31,6 +32,7 @@ class Site:
         self._bearing: dict[int, Census] = {}
         self._samples: dict[int, Rows] = {}
         self._rows: dict[int, Rows] = {}
+        self._scatters: dict[int, tuple[Rows, Vector]] = {}
 
     @cached_property
     def patients(self) -> Array | None:
@@ -107,6 +109,12 @@ class Site:
             sample = thinned(self.rows(cause), lambda: self.spread.outlyingness, len(layout.setting.sites), spared)
             return sample if thin.any() else self._samples.setdefault(cause, sample)
         return self._samples[cause]
+
+    def scatter(self, rows: Rows) -> Vector:
+        """The same draws serve every round. The rows are kept too, so that their id is not reused."""
+        if id(rows) not in self._scatters:
+            self._scatters[id(rows)] = rows, scatter(rows)
+        return self._scatters[id(rows)][1]
 
     def without(self, columns: Array) -> "Site":
         """The same site with some design columns blank."""

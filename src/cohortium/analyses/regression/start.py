@@ -85,28 +85,31 @@ def starting_point(layout: Layout, total: Total, known: Knowledge, cause: int) -
     """The coefficients at the known centre, and a rough covariance if the starting sites inform them all."""
     coefficients, covariance = _from_local_fits(layout, total, known)
     slopes = coefficients[layout.first_slope :]
-    crude = _crude_slopes(layout, known, cause, is_unknown=slopes == 0)
+    crude, surer_side = _crude_slopes(layout, known, cause, is_unknown=slopes == 0)
     change = np.where(np.isnan(crude), 0.0, crude - slopes)
     slopes += change
     if layout.first_slope:
-        # So that the larger side of each indicator keeps its prediction.
-        coefficients[0] += change @ (known.centre - np.round(known.centre))
+        # So that the side of each indicator that the local fits knew best keeps its prediction.
+        coefficients[0] += change @ (known.centre - surer_side)
     return coefficients, covariance
 
 
-def _crude_slopes(layout: Layout, known: Knowledge, cause: int, is_unknown: Vector) -> Vector:
+def _crude_slopes(layout: Layout, known: Knowledge, cause: int, is_unknown: Vector) -> tuple[Vector, Vector]:
     """From the counts alone, for indicators that no site could fit, or that have too few events for local fits."""
     marks, census, cases = layout.marks, known.census, known.causes[cause].by_group
     shares = (cases + 0.5) / (census.sizes + 1)
     levels = np.log(shares / (1 - shares) if layout.model.kind == "logistic" else -np.log1p(-shares))
-    is_rare = np.minimum(cases, census.sizes - cases if layout.model.kind == "logistic" else cases) < _FEW_EVENTS
-    crude = np.full(len(layout.columns), np.nan)
+    informative = np.minimum(cases, census.sizes - cases if layout.model.kind == "logistic" else cases)
+    is_rare = informative < _FEW_EVENTS
+    crude, surer_side = np.full(len(layout.columns), np.nan), np.zeros(len(layout.columns))
     interacting = {name for variables in marks.variables if len(variables) > 1 for name in variables}
     for index, groups in census.contrasts().items():
         is_wanted = is_unknown[index] or is_rare[list(groups)].any()
         if is_wanted and census.sizes[list(groups)].all() and not marks.variables[index] & interacting:
             crude[index] = levels[groups[0]] - levels[groups[1]]
-    return crude
+            is_surer = 2 * cases[groups[0]] > known.cases[cause] and not is_rare[groups[0]]
+            surer_side[index] = round(known.centre[index]) if is_unknown[index] else is_surer
+    return crude, surer_side
 
 
 def _from_local_fits(layout: Layout, total: Total, known: Knowledge) -> tuple[Vector, Matrix | None]:

@@ -39,13 +39,15 @@ class Spread:
 def spread_of(x: Matrix) -> Spread:
     n, p = x.shape
     (means, variances, farthest), outlyingness = np.zeros((3, p)), np.zeros(n)
+    shares, buffer = np.full(n, 1 / max(n, 1)), None
     for block in blocks(p, n) if n else ():
         columns = x.T[block]
         means[block] = columns.mean(axis=1)
-        squares = columns - means[block, None]
-        np.square(squares, out=squares)
-        variances[block], farthest[block] = squares.mean(axis=1), squares.max(axis=1)
-        outlyingness += np.dot(reciprocal(variances[block]) / p, squares)
+        buffer = np.empty_like(columns) if buffer is None else buffer[: len(columns)]
+        squares = np.square(np.subtract(columns, means[block, None], out=buffer), out=buffer)
+        variances[block], farthest[block] = squares @ shares, squares.max(axis=1)
+        squares *= reciprocal(variances[block] * p)[:, None]
+        outlyingness += squares[0] if len(squares) == 1 else squares.sum(axis=0)
     return Spread(means, variances, outlyingness, farthest)
 
 
