@@ -1,6 +1,6 @@
 """dGEM-disparity (Tong and colleagues): the disparity that comes from where patients are treated.
 
-The paper has no simulation and its registry data are not public, so this uses synthetic data of the same size.
+The paper has no simulation study and its registry data are not public, so this uses synthetic data of the same size.
 """
 
 from collections import Counter
@@ -118,9 +118,11 @@ def reproduce(out: Path, runs: int | None = None) -> str:
     return f"""\
 ## dGEM-disparity
 
-Tong and colleagues report no simulation, and their transplant registry is not public, so their figure cannot be
-reproduced. It shows a counterfactual rate below the observed one in each of four years. The left panel draws the same
-figure for `cohortium demo disparity`, which was generated to have such a gap.
+Tong and colleagues do not measure their estimator's bias or coverage, and their transplant registry is not public, so
+their figure cannot be reproduced. It shows a counterfactual rate below the observed one in each of four years. The left
+panel draws the same figure for `cohortium demo disparity`, which was generated to have such a gap. `auto` finds it.
+`published` gives it the wrong sign, as a hospital there has only about three events a year. The right panel has the
+errors of the table's first setting.
 
 ![Rates by year, and each estimator's errors](dgem.png)
 
@@ -133,7 +135,13 @@ In the runs that have both, `auto` and `pooled` differ by at most {gap:.2f} per 
 
 `published` subtracts the counterfactual rate from the observed one, as the paper does; the next row subtracts it from
 the model's fitted rate. Its "interval" here is 1.96 standard deviations of the random reassignments either side, which
-is all the uncertainty that the paper describes. It shrinks hospitals towards one mean, which hides part of any link
-between quality and share. The paper does not say how it treats separated local fits, hospitals without events, or
-which hospital covariates it uses: we use a ridge, the meta-regression's prediction, and none.
+is all the uncertainty that the paper describes. Its bias has two parts:
+
+- Its fitted rates are too high. Weighting intercepts by their precision favours the hospitals that happened to have
+  more events. Subtracting from the fitted rate removes this part.
+- It shrinks hospitals towards one mean, which hides some of any link between quality and share.
+
+The paper does not say how it treats separated local fits, hospitals without events, or which hospital covariates it
+uses: we use a ridge, the meta-regression's prediction, and none. The size of the bias depends on these choices, so it
+says little about the paper's own estimates.
 """

@@ -111,7 +111,7 @@ def cell(runs: pl.DataFrame, column: str, **where: object) -> str:
     values = runs.filter(**where)[column].drop_nulls()
     if values.is_empty():
         return ""
-    return mean_with_error(values, 3) if column == "squared" else mean_with_error(values, 1, "%")
+    return mean_with_error(values, 4) if column == "squared" else mean_with_error(values, 1, "%")
 
 
 def paper_table(runs: pl.DataFrame) -> str:
@@ -133,7 +133,7 @@ def paper_table(runs: pl.DataFrame) -> str:
         ("Bias, 4 of 40 controls invalid, n = 3,000", "", "bias", 3_000, 0.5, 4),
     ]
     return markdown_table(
-        ["", "paper (uncalibrated)", "uncalibrated", "`published`", "`median`", "`auto`"],
+        ["", "paper: calibrated (uncalibrated)", "uncalibrated", "`published`", "`median`", "`auto`"],
         [
             [label, said, *(cell(runs, column, n=n, b=b, invalid=invalid, method=method) for method in METHODS)]
             for label, said, column, n, b, invalid in lines
@@ -194,21 +194,29 @@ columns are Monte Carlo errors.
 
 ![Type I error, power, bias and coverage of each calibration](nc_did.png)
 
-The paper leaves out the covariates' distributions, the treatment model and the matching ratio; ours are in
-`simulate/did.py`, with 1:1 matching. They set the number of events, and we did not adjust them to match. Ours give
-more events than the paper's must have: its mean squared errors are far larger, and so its uncalibrated interval covers
-more often. Agreement in power may be luck. The target's bias is b exactly, which
-is what the paper's interval assumes; `auto` and `median` allow it to vary like a control's, so here they are wider
-than they need be. The appendix gives an invalid control four times a draw around 4b. We use the draw itself, which
-is what its results imply.
+Type I error, power and the removal of bias are close to the paper's. These are not:
+
+- **Calibrated mean squared errors** are several times smaller, and the uncalibrated interval covers less often.
+  The paper gives only the types of its covariates, and no treatment model or matching ratio. Ours are in
+  `simulate/did.py`, with 1:1 matching, and were not adjusted to match. They set the number of events, so the agreement
+  in power may be luck.
+- **Coverage** of `published` is two or three points below the paper's. The target's bias is b exactly, as that interval
+  assumes. `auto` and `median` allow it to vary like a control's, so here they are wider than they need be.
+- **With invalid controls,** calibration by the mean is less biased than in the paper. Its text calls the -19.8%
+  "uncalibrated", beside an uncalibrated 50%; we read it as the mean's. Its appendix gives an invalid control four times
+  a draw around 4b. We use the draw itself, which is nearer to what its results imply.
 
 The same setting at n = 3,000 through `cohortium.fit`, {n_network:,} runs:
 
 {network_table}
 
-When the target's bias is drawn like the controls', as the method assumes, the published interval is too narrow.
-Binary outcomes, 1,000 treated patients with 1 to 4 controls each, every bias N(0.3, 0.2²), {n_matched:,} runs
-(`matched_cohort` in `simulate/did.py`):
+The last table is a simulation of our own, in which the target's bias is drawn like the controls', as the method
+assumes. It has binary outcomes, 1,000 treated patients with 1 to 4 matches each, every bias N(0.3, 0.2²), and
+{n_matched:,} runs for each row (`matched_cohort` in `simulate/did.py`):
 
 {matched_table}
+
+The published interval leaves out the spread of the bias between outcomes, and is too narrow in every row. Its test also
+rejects too often when the controls are correlated. `median` takes the spread as known, and mostly falls short.
+`auto` keeps its coverage, and is cautious with few or rare controls.
 """

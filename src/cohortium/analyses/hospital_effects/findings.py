@@ -117,7 +117,7 @@ def _warnings(terms: Terms, headcount: Headcount, estimates: list[Row]) -> list[
     if terms.model.estimator == "published" and terms.study.disparity:
         warnings.append(
             "The published estimator has no confidence interval for the disparity, and tends to understate it. "
-            'Report that of estimator = "auto".'
+            'With few events at each hospital it can have the wrong sign. Report that of estimator = "auto".'
         )
     if headcount.n_hospitals < _FEW_HOSPITALS:
         warnings.append(
