@@ -201,3 +201,11 @@ def test_an_outcome_that_lists_yes_first_is_pointed_out(levels, ratio):
     result, warning = cohortium.fit(study, table), 'the model is of "died" being "No"'
     assert np.exp(result.estimates[1]["estimate"]) == pytest.approx(ratio)
     assert (warning in cohortium.check(study, table)) == (warning in " ".join(result.warnings)) == (ratio < 1)
+
+
+def test_a_site_s_table_that_names_another_site(tmp_path):
+    sites = {name: cohortium.keygen(tmp_path / name) for name in ("a", "b")}
+    study, table = Study.from_dict(STUDY.to_dict() | {"sites": sites}), pl.DataFrame(SOUND).filter(site="b")
+    assert load_sites(study, {"b": table})[0].n_rows == 2
+    with pytest.raises(DataError, match='names "b", another site'):
+        load_sites(study, {"a": table})

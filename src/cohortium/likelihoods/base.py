@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cohortium.arrays import Array, Matrix, Tensor, Vector
+from cohortium.arrays import Array, Matrix, Tensor, Vector, rows_of
 
 # exp() of this, squared and summed over any table, is still finite.
 LARGEST_EXPONENT = 300.0
@@ -33,7 +33,7 @@ class Rows:
 
     def take(self, index: Array) -> "Rows":
         vectors = {name: values[index] for name, values in vars(self).items() if name != "x" and values is not None}
-        return Rows(np.take(self.x.T, index, axis=1).T, **vectors)
+        return Rows(rows_of(self.x, index), **vectors)
 
     def reweighted(self, factors: Vector) -> "Rows":
         return replace(self, weights=self.weighted(factors))

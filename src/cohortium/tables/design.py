@@ -6,7 +6,7 @@ from functools import cache, reduce
 
 import numpy as np
 
-from cohortium.arrays import Array, Matrix, Vector
+from cohortium.arrays import Array, Matrix, Vector, rows_of
 from cohortium.parallel import in_parallel
 from cohortium.study.coding import DesignColumn, Part
 from cohortium.study.formula import Variable
@@ -54,7 +54,7 @@ class Design:
             rows = np.flatnonzero(rows)
         return replace(
             self,
-            x=self.x[rows] if isinstance(rows, slice) else np.take(self.x.T, rows, axis=1).T,
+            x=self.x[rows] if isinstance(rows, slice) else rows_of(self.x, rows),
             columns={name: values[rows] for name, values in self.columns.items()},
             offset=None if self.offset is None else self.offset[rows],
         )

@@ -12,6 +12,7 @@ from cohortium.analyses.protocol import Sums, Total
 from cohortium.analyses.regression.blur import scatter
 from cohortium.arrays import Array, Matrix, Vector
 from cohortium.likelihoods.base import Rows
+from cohortium.likelihoods.moments import gram
 
 # Most small hospitals have a separated or unidentified slope. A ridge of this many variances keeps every fit finite.
 _RIDGE = 2.0
@@ -40,7 +41,8 @@ def slope_sums(hospital: Hospital, allowed: Array, scattered: bool = False) -> S
         located[0] = True
         rows = np.append(0, np.flatnonzero(allowed & hospital.varies))
         means = hospital.z.mean(axis=1)
-        z = hospital.z[rows] - means[rows, None]
+        z = hospital.z[rows]
+        z -= means[rows, None]
         z[0] = 1
         row_weights = 0.5 + scatter(Rows(x=z[1:].T, y=hospital.outcome)) if scattered else 1.0
         coefficients, score, local = _ridge_fit(z, hospital, row_weights)
@@ -70,7 +72,7 @@ def _ridge_fit(z: Matrix, hospital: Hospital, weights: Vector | float) -> tuple[
     for steps_left in reversed(range(_MAX_STEPS)):
         odds = odds_of(logits)
         risk = odds / (1 + odds)
-        score, information = z @ (weights * (hospital.outcome - risk)), (z * (weights * risk / (1 + odds))) @ z.T
+        score, information = z @ (weights * (hospital.outcome - risk)), gram(z.T, weights * risk / (1 + odds))
         pull = score - ridge * coefficients
         step = np.linalg.solve(information + np.diag(ridge), pull)
         change = step @ z

@@ -9,6 +9,7 @@ import numpy as np
 from cohortium.analyses.regression.thinning import reciprocal
 from cohortium.arrays import Vector
 from cohortium.likelihoods.base import Rows
+from cohortium.likelihoods.moments import blocks
 
 
 def scatter(rows: Rows) -> Vector:
@@ -16,7 +17,8 @@ def scatter(rows: Rows) -> Vector:
     n, p = rows.x.shape
     if not n:
         return np.empty(0)
-    key = rows.x @ (np.cos(np.arange(p)) * reciprocal(rows.x.std(axis=0)))
+    spreads = np.concatenate([np.zeros(0), *(rows.x[:, block].std(axis=0) for block in blocks(p, n))])
+    key = rows.x @ (np.cos(np.arange(p)) * reciprocal(spreads))
     for turn, values in enumerate((rows.y, rows.offset, rows.weights, rows.start, rows.stop, rows.competing), p):
         if values is not None and (spread := values.std()) > 1e-9 * abs(values.mean()):
             key += values * (np.cos(turn) / spread)

@@ -30,7 +30,7 @@ class Site:
         self.design = _split_at_changes(layout, design) if layout.change_times else design
         self._likelihoods: dict[int, Likelihood] = {}
         self._bearing: dict[int, Census] = {}
-        self._samples: dict[int, Rows] = {}
+        self._samples: dict[tuple[int, bytes], Rows] = {}
         self._rows: dict[int, Rows] = {}
         self._scatters: dict[int, tuple[Rows, Vector]] = {}
 
@@ -101,14 +101,14 @@ class Site:
         """
         layout = self.layout
         thin = census.small_pairs(100 * layout.min_cell) if census else np.zeros(0, bool)
-        if thin.any() or cause not in self._samples:
+        if (key := (cause, np.flatnonzero(thin).tobytes())) not in self._samples:
 
             def spared() -> Array:
                 return self.members.in_pairs(thin) if thin.any() else np.empty(0, int)
 
-            sample = thinned(self.rows(cause), lambda: self.spread.outlyingness, len(layout.setting.sites), spared)
-            return sample if thin.any() else self._samples.setdefault(cause, sample)
-        return self._samples[cause]
+            n_sites = len(layout.setting.sites)
+            self._samples[key] = thinned(self.rows(cause), lambda: self.spread.outlyingness, n_sites, spared)
+        return self._samples[key]
 
     def scatter(self, rows: Rows) -> Vector:
         """The same draws serve every round. The rows are kept too, so that their id is not reused."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from cohortium.analyses.cells import fewest_patients
 from cohortium.analyses.protocol import Sums, Total
-from cohortium.analyses.regression.blur import rounded_in_size, scatter
+from cohortium.analyses.regression.blur import rounded_in_size
 from cohortium.analyses.regression.knowledge import Knowledge
 from cohortium.analyses.regression.layout import Layout
 from cohortium.analyses.regression.site import Site
@@ -172,7 +172,9 @@ def _linearised(likelihood: Likelihood, start: Vector, ridge: Vector) -> tuple[M
 def _scattered(site: Site, cause: int) -> Rows:
     """A large site's sample is scattered enough already."""
     sample = site.sample(cause)
-    return sample.reweighted(0.5 + scatter(sample)) if site.layout.min_cell and sample is site.rows(cause) else sample
+    return (
+        sample.reweighted(0.5 + site.scatter(sample)) if site.layout.min_cell and sample is site.rows(cause) else sample
+    )
 
 
 def _typical_weight(rows: Rows) -> float:
