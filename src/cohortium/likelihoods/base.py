@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-import numpy as np
-
 from cohortium.arrays import Array, Matrix, Tensor, Vector, rows_of
 
 # exp() of this, squared and summed over any table, is still finite.
