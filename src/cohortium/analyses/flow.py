@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from cohortium.analyses.cells import is_small
+from cohortium.analyses.floors import floor_sums, network_floor
 from cohortium.analyses.protocol import Setting, Sums, Total
 from cohortium.analyses.result import Listing, Row
 from cohortium.arrays import Array
@@ -18,8 +19,6 @@ TITLE = "Patients left after each criterion"
 # site, and the total divided by the number of sites gives them back.
 _NAME_BYTES = 4_096
 _NAME_WORD = np.dtype("<u4")
-# A sum cannot give the highest of the sites' floors, but a sum of "is my floor above n?" for each n can.
-_FLOORS = np.arange(32)
 
 Bounds = tuple[int, int]
 
@@ -32,12 +31,11 @@ def flow_sums(design: Design, setting: Setting) -> Sums:
     bounds = np.zeros((MAX_STEPS, 2), np.int64)
     for position, pair in enumerate(blurred([count for _, count in steps], 0 if setting.masked else setting.min_cell)):
         bounds[position] = pair
-    floor = np.append(setting.min_cell > _FLOORS, max(setting.min_cell - len(_FLOORS), 0))
     return (
         Sums()
         .add("How many patients are left after each criterion of the cohort", bounds=bounds, complete=design.n_rows)
         .add("The criteria's names, as in the cohort definition", names=_packed(steps), recorded=int(bool(steps)))
-        .add("The smallest count that the site allows to be printed", floor=floor)
+        .include(floor_sums(setting))
     )
 
 
@@ -46,7 +44,7 @@ def flow_table(total: Total, setting: Setting) -> Listing | None:
     if "recorded" not in total or total["recorded"] != n_sites or (total["names"] % n_sites).any():
         return None
     names = (total["names"] // n_sites).astype(_NAME_WORD).tobytes().rstrip(b"\0").decode(errors="ignore").split("\n")
-    min_cell = int(np.count_nonzero(total["floor"][:-1]) + total["floor"][-1])
+    min_cell = network_floor(total, setting)
     bounds = [(int(fewest), int(most)) for fewest, most in total["bounds"][: len(names)]]
     if setting.masked:
         bounds = blurred([count for count, _ in bounds], min_cell)

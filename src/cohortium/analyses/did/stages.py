@@ -15,13 +15,13 @@ import numpy as np
 from cohortium.analyses.cells import fewest_patients, is_small
 from cohortium.analyses.did.covariates import Covariates
 from cohortium.analyses.did.fits import MOST_ROUNDS, running
-from cohortium.analyses.did.floors import check_floor, floor_sums, network_floor
 from cohortium.analyses.did.matched import Matched
 from cohortium.analyses.did.onset import Onset
 from cohortium.analyses.did.pairing import pairings
 from cohortium.analyses.did.patients import Patients
 from cohortium.analyses.did.propensity import Propensity
 from cohortium.analyses.did.summary import summarise
+from cohortium.analyses.floors import check_floor, floor_sums, network_floor
 from cohortium.analyses.protocol import Analysis, Request, Setting, Sums, Total
 from cohortium.analyses.result import Result
 from cohortium.arrays import Array

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cohortium.analyses.cells import check_cases, check_groups
+from cohortium.analyses.floors import floor_sums, network_floor
 from cohortium.analyses.marks import Census
 from cohortium.analyses.protocol import Sums, Total
 from cohortium.analyses.regression.blur import rounded_in_size
@@ -15,7 +16,6 @@ from cohortium.analyses.regression.site import Site
 from cohortium.arrays import Array, Vector
 from cohortium.errors import PrivacyError
 
-_FLOORS = np.r_[0:31, 40, 50, 100, 200, 500, 1_000, 10_000, 100_000, 1_000_000]
 # Below this z^4 for each row of the network, the others blur a patient by 0.7 standard deviations or more.
 _OUTLIER = 6.0
 # Of the range of time.
@@ -27,8 +27,7 @@ _BEARING = "patients who are compared with others at their own site"
 def count_sums(site: Site) -> Sums:
     layout, masked = site.layout, site.layout.setting.masked
     sums = site.members.census.sums(masked).add("The number of rows", n_rows=site.given.n_rows)
-    floors = np.arange(len(_FLOORS)) == np.searchsorted(_FLOORS, layout.min_cell)
-    sums.add("The smallest cell that the site allows", floors=floors)
+    sums.include(floor_sums(layout.setting))
     if masked and layout.has_slope:
         words = "How many standard deviations each covariate's farthest value lies from the others, to one digit"
         sums.add(words, outliers=rounded_in_size(_outliers(site), 0.5))
@@ -99,7 +98,7 @@ def _counts(layout: Layout, census: Census, by_group: Array, bearing: Census | N
 
 def read_counts(layout: Layout, total: Total) -> dict[str, Any]:
     """The fields of `Knowledge` that the counts give."""
-    census, floor = Census.of(layout.marks, total), int(_FLOORS[total["floors"] > 0].max())
+    census, floor = Census.of(layout.marks, total), network_floor(total, layout.setting)
     cases, causes = {}, {}
     for cause in layout.causes:
         part = total.part(str(cause))

@@ -1,4 +1,4 @@
-"""The highest privacy floor in the network. Every site then drops the same outcomes, and none has to refuse."""
+"""The highest privacy floor in the network. Every site then leaves out the same sums, and none has to refuse."""
 
 import numpy as np
 
