@@ -11,9 +11,9 @@ from cohortium.analyses.twin.diagnostics import ANCOVA, CALIBRATED, PROCOVA, UNA
 from cohortium.simulate.twin import EFFECT, SCENARIOS, STUDY, Scenario, trial_and_records
 from cohortium.study import Study
 
-RUNS = 2000
+RUNS = 1000
 # `published` grows 21 forests in each run.
-AUTO_RUNS_PER_PUBLISHED = 20
+AUTO_RUNS_PER_PUBLISHED = 25
 METHODS = [UNADJUSTED, ANCOVA, PROCOVA, "published", "auto"]
 
 
@@ -119,11 +119,12 @@ def reproduce(out: Path, runs: int | None = None) -> str:
     )
     return f"""## Calibrated digital twin
 
-Chapter 6 of Zhang's dissertation gives no generator, sample sizes or forest settings for its simulation, and does not
-define its gain. So its figures cannot be reproduced exactly, only set beside ours. Ours come from
-`cohortium.simulate.twin`: a trial of 445 and 1,905 records, the sizes of the chapter's application, with ten negative
-controls. Gain here is variance saved. There are {counts["auto"]:,} runs, and {counts["published"]:,} for `published`;
-Monte Carlo errors are in brackets. All the data are in one place, so there is no pooled fit: ANCOVA is the yardstick.
+Chapter 6 of Zhang's dissertation names a linear and a non-linear scenario, but gives no equations, sample sizes or
+forest settings for them, and does not define its gain. So its figures cannot be reproduced, only set beside ours.
+Ours come from `cohortium.simulate.twin`: a trial of 445 and 1,905 records, the sizes of the chapter's application, with
+ten negative controls. Gain here is variance saved. There are {counts["auto"]:,} runs, and {counts["published"]:,} for
+`published`; Monte Carlo errors are in brackets. All the data are in one place, so there is no pooled fit: ANCOVA is the
+yardstick.
 
 When the controls share the trial's shift:
 
@@ -136,9 +137,11 @@ In all four scenarios, with variance and mean squared error relative to the unad
 
 {scenario_table(results)}
 
-With useless controls, the variance of `auto` is {ratio_text(useless, "auto", PROCOVA)} times PROCOVA's. `published`
-fits its forests to the very patients it predicts, so each patient's own controls leak into their twin. That gives its
-extra gain in the first scenario and its bias in the last.
+With useless controls, the variance of `auto` is {ratio_text(useless, "auto", PROCOVA)} times PROCOVA's.
+
+`published` fits its forests to the very patients it predicts, so each patient's own controls leak into their twin. That
+gives its extra gain in the first scenario and its bias in the last. With so few runs, its coverage and mean squared
+error are rough: a coverage of 100% means only that none of them missed.
 
 ![Errors and standard errors of four methods in four scenarios](twin.png)
 """
