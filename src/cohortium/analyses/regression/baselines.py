@@ -223,7 +223,9 @@ class Baseline(ABC):
         if self.layout.has_slope and site.patients is None and self._exposed is None:
             rows = slice(0 if is_thinned else None)
             expected = shares[:, rows] if is_thinned else compensators()
-            sums.include(middle_slope_sums(shares[:, rows], expected, curvature[rows], self._withheld(site)))
+            crowd = self.known.n_rows if self.layout.setting.masked else site.design.n_rows
+            guards = self._withheld(site), self.layout.min_cell, crowd
+            sums.include(middle_slope_sums(shares[:, rows], expected, curvature[rows], *guards))
         elif point.get("last_step") is not None and self.model.kind != "linear":
             changes = reported(score_changes(compensators(), curvature, point["last_step"]))
             sums.include(middle_trend_sums(contributions, changes))

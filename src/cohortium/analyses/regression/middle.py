@@ -12,12 +12,15 @@ import numpy as np
 from cohortium.analyses.protocol import Sums, Total
 from cohortium.analyses.regression.blur import rounded_in_size
 from cohortium.analyses.regression.layout import Layout
+from cohortium.analyses.regression.thinning import reciprocal
 from cohortium.arrays import Array, Matrix, Tensor, Vector
 from cohortium.inference.completion import completed, entries_with
 from cohortium.inference.newton import generalised_inverse
 from cohortium.likelihoods.moments import cube, packed, unpacked
 
 _WORDS = "The squares and products of the patients' scores, summed, for robust standard errors"
+# One patient's greatest weight in the slope, over the noise that all the others make.
+_HEAVIEST = 0.35
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Middle:
     """A typical patient's expected events, which is what makes residuals move with the coefficients."""
     slope: Tensor | None = None
     """Near enough, the matrix's derivative."""
+    lost: float = 0.0
+    """The most that the slope's capped part could change a variance for a unit shift, relatively."""
     is_partial: bool = False
     """The slope leaves out large sites, where only its systematic part could matter."""
     trend: tuple[Vector, Matrix] | None = None
@@ -50,7 +55,7 @@ class Middle:
             change, unseen = along * derivative, math.sqrt(max(1 - along * (step @ information @ last) / length, 0))
         still, change = bread @ self.matrix @ bread, bread @ change @ bread
         drift = float(np.abs(np.diag(change) / np.maximum(np.diag(still), 1e-300)).max()) / 2
-        error = drift / 4 + expected * shift * (shift / 2 + 0.3 * self.is_partial)
+        error = drift / 4 + expected * shift * (shift / 2 + 0.3 * self.is_partial) + self.lost * shift / 2
         error += unseen * shift * math.sqrt(expected) * (1.5 if self.is_clustered else 0.4)
         return (still + change, error) if drift < 0.3 else (still, error)
 
@@ -62,9 +67,22 @@ def middle_sums(contributions: Matrix, curvature: Vector, weights: Vector | None
     return Sums().add(_WORDS, middle=packed(contributions @ contributions.T), curvatures=curvatures)
 
 
-def middle_slope_sums(contributions: Matrix, compensators: Matrix, curvature: Vector, withheld: Array) -> Sums:
-    slope = -2 * cube(_roots(compensators, curvature).T, contributions.T)
-    return Sums().add(_WORDS, middle_slope=packed(slope * ~entries_with(withheld, len(slope))))
+def middle_slope_sums(
+    contributions: Matrix, compensators: Matrix, curvature: Vector, withheld: Array, min_cell: int, crowd: int
+) -> Sums:
+    """A high risk counts here squared, so weights are capped where the `crowd` in the total would not hide them."""
+    roots, scales = _roots(compensators, curvature), reciprocal(np.square(contributions).sum(axis=1))
+    sizes = (scales @ roots**2) * np.sqrt(scales @ contributions**2)
+    cap = np.inf
+    if min_cell and len(sizes):
+        ordinary = np.minimum(sizes, np.sort(sizes)[-min_cell:][0])
+        cap = max(ordinary.max(), _HEAVIEST * math.sqrt(crowd * np.mean(ordinary**2)))
+    shares, is_heavy = np.minimum(sizes, cap) * reciprocal(sizes), sizes > cap
+    slope = -2 * cube(roots.T, (contributions * shares).T)
+    lost = np.einsum("jjk->jk", cube(roots.T[is_heavy], (contributions[:, is_heavy] * (1 - shares[is_heavy])).T))
+    lost_by_term = 2 * np.sqrt(lost**2 @ reciprocal(np.square(roots).sum(axis=1)) * abs(curvature.sum()))
+    kept = packed(slope * ~entries_with(withheld, len(slope)))
+    return Sums().add(_WORDS, middle_slope=kept, middle_slope_lost=rounded_in_size(lost_by_term, 0.5))
 
 
 def score_changes(compensators: Matrix, curvature: Vector, step: Vector) -> Matrix:
@@ -97,7 +115,8 @@ def read_middle(total: Total, information: Matrix, withheld: Array | None, last_
     middle = Middle(unpacked(total["middle"], size), expected)
     if "middle_slope" in total and withheld is not None:
         slope = completed(unpacked(total["middle_slope"], size, 3), information, withheld)
-        return replace(middle, slope=slope, is_partial=bool(total["sampled"]))
+        lost = float((total["middle_slope_lost"] * reciprocal(np.diag(middle.matrix))).max())
+        return replace(middle, slope=slope, lost=lost, is_partial=bool(total["sampled"]))
     if "middle_trend" in total and last_step is not None:
         return replace(middle, trend=(last_step, unpacked(total["middle_trend"], size)))
     return middle
