@@ -7,7 +7,7 @@ import numpy as np
 from cohortium.arrays import Matrix, Tensor, Vector
 from cohortium.likelihoods.base import Point, Rows
 from cohortium.likelihoods.families import Family
-from cohortium.likelihoods.moments import cube, gram
+from cohortium.likelihoods.moments import column_sums, cube, gram
 
 
 class Glm(Point):
@@ -65,7 +65,7 @@ class Glm(Point):
 
     def first_moment(self, weights: Vector) -> Vector:
         total = weights.sum()
-        return np.r_[total, weights @ self.rows.x - total * self.centre]
+        return np.r_[total, column_sums(self.rows.x, weights) - total * self.centre]
 
     def second_moment(self, weights: Vector) -> Matrix:
         """Centring the sums spares a centred copy of the table."""

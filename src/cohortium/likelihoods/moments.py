@@ -7,7 +7,7 @@ import numpy as np
 
 from cohortium.arrays import Array, Matrix, Tensor, Vector
 
-_NUMBERS_IN_CACHE = 40_000
+_NUMBERS_IN_CACHE = 80_000
 
 
 def blocks(length: int, width: int, fewest: int = 1) -> Iterator[slice]:
@@ -16,14 +16,21 @@ def blocks(length: int, width: int, fewest: int = 1) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, length, size))
 
 
+def column_sums(x: Matrix, weights: Vector) -> Vector:
+    """Sum of w x. Long columns go one at a time, as only then does NumPy let other threads run."""
+    return np.array([np.dot(weights, column) for column in x.T]) if len(x) > _NUMBERS_IN_CACHE // 4 else weights @ x
+
+
 def gram(x: Matrix, weights: Vector) -> Matrix:
     """Sum of w x x'."""
+    if weights.min(initial=0) < 0:
+        return gram(x, np.maximum(weights, 0)) - gram(x, np.maximum(-weights, 0))
     n, p = x.shape
-    total = np.zeros((p, p))
+    total, roots = np.zeros((p, p)), np.sqrt(weights)
     for block in blocks(n, p, fewest=512):
-        columns = x[block].T
-        total += (columns * weights[block]) @ columns.T
-    return (total + total.T) / 2
+        columns = x[block].T * roots[block]
+        total += np.dot(columns, columns.T)  # unlike @, it lets other threads run even if the result is small
+    return total
 
 
 def cube(x: Matrix, z: Matrix) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 
 from cohortium.arrays import Matrix, Tensor, Vector
 from cohortium.likelihoods.base import LARGEST_EXPONENT, Point
-from cohortium.likelihoods.moments import blocks, cube, gram
+from cohortium.likelihoods.moments import blocks, column_sums, cube, gram
 from cohortium.likelihoods.risk_sets import RiskSets, pick
 
 
@@ -45,7 +45,7 @@ class Partial(Point):
 
     @cached_property
     def score(self) -> Vector:
-        return (self.rows.weighted(self.rows.y) - self.curvature) @ self.rows.x
+        return column_sums(self.rows.x, self.rows.weighted(self.rows.y) - self.curvature)
 
     @cached_property
     def information(self) -> Matrix:
@@ -82,7 +82,7 @@ class Partial(Point):
         """The score with each risk set's term multiplied by its factor."""
         residuals = -self.risks * self.sets.exposures(factors * self.jumps)
         residuals[self.sets.events] += factors * pick(self.rows.weighted(self.rows.y), self.sets.events)
-        return residuals @ self.rows.x
+        return column_sums(self.rows.x, residuals)
 
     def information_over_time(self, factors: Vector) -> Matrix:
         curvature = self.risks * self.sets.exposures(factors * self.jumps)

@@ -9,6 +9,7 @@ from cohortium.likelihoods.base import Rows
 
 # Times this close, relative to their size, differ only by rounding, as 0.1 + 0.2 and 0.3 do.
 SAME_TIME = 1e-9
+_LONG_ROW = 4_000
 
 
 def first_of_ties(times: Vector) -> Array:
@@ -22,7 +23,7 @@ def sums_before(values: Array) -> Array:
     """Along the last axis, entry k adds up the first k values."""
     sums = np.empty((*values.shape[:-1], values.shape[-1] + 1))
     sums[..., 0] = 0
-    np.cumsum(values, axis=-1, out=sums[..., 1:])
+    _accumulate(values, sums[..., 1:])
     return sums
 
 
@@ -30,8 +31,14 @@ def sums_from(values: Array) -> Array:
     """Along the last axis, entry k adds up the values from k on."""
     sums = np.empty((*values.shape[:-1], values.shape[-1] + 1))
     sums[..., -1] = 0
-    np.cumsum(values[..., ::-1], axis=-1, out=sums[..., -2::-1])
+    _accumulate(values[..., ::-1], sums[..., -2::-1])
     return sums
+
+
+def _accumulate(values: Array, out: Array) -> None:
+    """Long rows go one at a time, as only then does NumPy let other threads run."""
+    for row in np.ndindex(values.shape[:-1]) if values.shape[-1] > _LONG_ROW else [()]:
+        np.cumsum(values[row], axis=-1, out=out[row])
 
 
 def pick(values: Array, index: Array) -> Array:
