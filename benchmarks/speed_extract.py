@@ -161,8 +161,8 @@ def scans(cohort: Definition, path: Path, table: str) -> int:
 
 
 def within_limit(model: str, path: Path, n_outcomes: int, fixed: bool) -> bool:
-    ours = timed(partial(extract, definition(n_outcomes, fixed), path))
-    theirs = timed(partial(bespoke, path, bespoke_sql(model, n_outcomes, fixed)))
+    ours = timed(partial(extract, definition(n_outcomes, fixed), path), repeats=7)
+    theirs = timed(partial(bespoke, path, bespoke_sql(model, n_outcomes, fixed)), repeats=7)
     assert_frame_equal(ours.value.table, theirs.value, check_dtypes=False)
     job = (
         f"{model}, {'fixed date' if fixed else 'first diagnosis'}, {n_outcomes} outcomes, {len(theirs.value):,} rows: "

@@ -27,6 +27,10 @@ rounds close to pooled in all four.
 {table}
 
 ![Relative bias against the pooled Firth fit, by scenario](firth.png)
+
+The order of the estimators is the paper's. With a rare outcome, though, one round falls short even when the exposure is
+common, and two rounds stay about half a standard error from pooled. The paper does not say what it does when a site's
+own fit or the surrogate has no maximum. We give no answer then, which "Runs answered" counts.
 """
 
 

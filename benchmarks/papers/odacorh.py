@@ -28,6 +28,9 @@ its rare setting, which its results give as 0.5%.
 
 The paper leaves out the covariates' range (0 to 1 here) and how censoring is set (site by site here, so that each site
 has the stated rate). Its methods name rates of 20, 2 and 1%, and its results 20, 2 and 0.5%, so all four are run.
+
+The paper's finding holds: meta-analysis is biased towards zero as events grow rare, and ODACoRH is not. Its figure of
+-11.4% is not reproduced at 0.5%, where meta-analysis does worse here and the ratio is too erratic to average.
 """
 
 

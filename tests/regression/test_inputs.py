@@ -40,6 +40,11 @@ def test_missing_values_are_dropped_and_counted_by_column():
     assert any("weight_loss" in line and "14" in line for line in str(result).splitlines())
 
 
+def test_a_site_that_lacks_a_column_s_values_is_pointed_out():
+    result = cases.deaths.assigned(age=lambda table: table.age.where(table.site != table.site[0])).fit()
+    assert f"1 of the {result.n_sites} sites had no complete row, and added nothing." in result.warnings
+
+
 def test_a_missing_value_can_be_a_level():
     def blanked(value):
         return cases.deaths.assigned(sex=lambda table: table.sex.mask(table.index % 9 == 0, value))

@@ -46,8 +46,9 @@ class WholeStudy(Analysis[tuple[Design, list[Any]]]):
         sums = Sums().include(answer, "analysis")
         if request["round"] == 1:
             sums.add(
-                "How many rows were left out for a missing value, in all and by column",
+                "How many rows were left out for a missing value, in all and by column, and whether that left none",
                 n_dropped=design.n_dropped,
+                n_empty=design.n_rows == 0,
                 dropped=[design.dropped.get(column.name, 0) for column in self.study.columns],
             )
             sums.include(flow_sums(design, self.setting), "flow")
@@ -60,6 +61,7 @@ class WholeStudy(Analysis[tuple[Design, list[Any]]]):
             request = request.then(
                 "study",
                 n_dropped=int(total["n_dropped"]),
+                n_empty=int(total["n_empty"]),
                 dropped={column.name: int(count) for column, count in counts if count},
                 flow=vars(flow) if flow else None,
             )
@@ -69,13 +71,14 @@ class WholeStudy(Analysis[tuple[Design, list[Any]]]):
                 raise FitError(f"The fit did not converge in {MAX_ROUNDS} rounds. Use a model with fewer terms.")
             return request.then("study", round=request["round"] + 1, inner=state)
         pooled = self.study.model.estimator == "pooled"
+        empty = f"{request['n_empty']} of the {len(self.setting.sites)} sites had no complete row, and added nothing."
         return replace(
             state,
             study=self.study.to_dict(),
             n_sites=len(self.setting.sites),
             rounds=0 if pooled else request["round"] - state.interval_rounds,
             interval_rounds=0 if pooled else state.interval_rounds,
-            warnings=self.study.cautions + state.warnings,
+            warnings=self.study.cautions + [empty] * bool(request["n_empty"]) + state.warnings,
             n_dropped=request["n_dropped"],
             dropped=request["dropped"],
             tables=({"cohort_flow": Listing(**request["flow"])} if request["flow"] else {}) | state.tables,

@@ -10,7 +10,7 @@ from cohortium.report.comparison import largest_gaps
 from cohortium.report.labels import study_name
 from cohortium.report.table import INDENT, estimates_listing, formatted
 
-_MOST_WIDTH, _LEAST_NAME_WIDTH, _LONGEST_HEADER = 100, 28, 13
+_MOST_WIDTH, _LEAST_NAME_WIDTH, _LONGEST_HEADER = 100, 28, 14
 _LONGEST_COMPARISON = 25
 # Our own signs in ASCII, for consoles that have nothing else. Control characters in a name must not steer the terminal.
 _PLAIN = {ord(numbers.MINUS): "-", ord(numbers.UNKNOWN): "-", ord("∞"): "inf", ord(INDENT): "  "}
