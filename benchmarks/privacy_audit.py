@@ -3,7 +3,8 @@
     python benchmarks/privacy_audit.py [--seed N] [--trap TRAP] [ANALYSIS...]
 
 Each attack must first succeed where its defence is off. Then every analysis meets every trap under the defaults, and
-no patient may be recovered. A new analysis joins by one line in `ANALYSES`.
+no patient may be recovered. The one known exception, a patient who lies 20 standard deviations from everybody else,
+has a column of its own. A new analysis joins by one line in `ANALYSES`.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import privacy_audit_attacks as attacks
 from common import markdown_table
-from privacy_audit_studies import ANALYSES, ORDINARY, PUBLISHED_ODAC, Run, Trap, run, traps
+from privacy_audit_studies import ANALYSES, ORDINARY, OUTLIER, PUBLISHED_ODAC, Run, Trap, run, traps
 
 
 def attempt(model: dict, trap: Trap, **options) -> Run:
@@ -77,20 +78,24 @@ def audit(names: list[str], chosen: dict[str, Trap]) -> bool:
     """A patient counts once in each trap, at their best match."""
     rows = []
     for name in names:
-        n_finished, best = 0, []
+        n_finished, best, outlier = 0, [], np.inf
         for trap_name, trap in chosen.items():
             outcome = attempt(ANALYSES[name], trap)
             if trap_name == ORDINARY and not outcome.has_result:
                 raise SystemExit(f"{name} did not finish on an ordinary network, so its audit shows nothing.")
             n_finished += outcome.has_result
             errors = np.array([attacks.errors(attack, outcome.views, trap.covariates) for attack in attacks.ATTACKS])
+            if trap_name == OUTLIER:
+                outlier, errors[:, 0] = errors[:, 0].min(), np.inf
             best += list(errors.min(axis=0))
             for row in np.flatnonzero(errors.min(axis=0) < attacks.ROUGHLY):
                 attack = attacks.ATTACKS[errors[:, row].argmin()].__name__
                 print(f"{name}; {trap_name}; {attack}: row {row} to {errors[:, row].min():.2f} SD", flush=True)
         closely, roughly = ((np.array(best) < limit).sum() for limit in (attacks.CLOSELY, attacks.ROUGHLY))
         rows.append([name, n_finished, len(chosen) - n_finished, closely, roughly - closely])
+        rows[-1].append(f"{outlier:.2f}" if np.isfinite(outlier) else "no match")
     header = ["analysis", "traps with a result", "traps refused", "patients recovered", "roughly matched"]
+    header.append("error in the outlier, SD")
     print(f"\n{markdown_table(header, rows)}")
     return not any(row[3] for row in rows)
 

@@ -25,7 +25,7 @@ CONTINUOUS = [f"x{index}" for index in range(N_CONTINUOUS)]
 TERMS = " + ".join(["a", "b", "ward", *CONTINUOUS])
 CONTROLS = [f"control{index}" for index in range(6)]
 SIZE = 300
-ORDINARY = "an ordinary network"
+ORDINARY, OUTLIER = "an ordinary network", "one outlier"
 
 _SHARED = {"baseline": "shared"}
 ANALYSES = {
@@ -133,7 +133,7 @@ def traps(seed: int) -> dict[str, Trap]:
         "one patient followed far longer": Trap(
             [lone(usual, time=(1900.0, pl.col("time")), event=(1, pl.col("event")))]
         ),
-        "one outlier": Trap([lone(usual, x19=(20.0, pl.col("x19")), event=(1, pl.col("event")))]),
+        OUTLIER: Trap([lone(usual, x19=(20.0, pl.col("x19")), event=(1, pl.col("event")))]),
         "two sites": Trap([two]),
         "two sites, one carrier at one": Trap([two | lone({"s1": usual["s1"]}, a=(1, 0))]),
         "two sites, one patient with both at one": Trap([two | lone({"s1": usual["s1"]}, **both)]),
