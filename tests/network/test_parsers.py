@@ -185,7 +185,7 @@ def test_a_signed_request_with_any_body_is_answered_or_refused(in_round_two):
         with pytest.raises(CohortiumError) as refusal:
             network.respond("boston", yes=False)
         refused += "no terminal" not in str(refusal.value)
-    assert refused > 100
+    assert refused > len(bodies) / 2  # the others changed only a number, and are still sound requests
 
 
 def test_an_oversized_file_is_not_read(network, monkeypatch):

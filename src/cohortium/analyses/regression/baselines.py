@@ -317,4 +317,6 @@ class SharedIntercept(Baseline):
         reading = super().read(total, point)
         if "firth_score" not in total:
             return reading
-        return replace(reading, firth_terms=(total["firth_score"], unpacked(total["firth_bend"], self.size)))
+        bend = unpacked(total["firth_bend"], self.size)
+        is_rounded = bool(self.layout.min_cell) and not np.diag(bend).all()
+        return replace(reading, firth_terms=(total["firth_score"], bend), noise=_FIRTH_STEP / 2 * is_rounded)
