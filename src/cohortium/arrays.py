@@ -1,4 +1,4 @@
-"""Names for the shapes of arrays, and the layout that matrices keep."""
+"""Names for the shapes of arrays, and small operations that keep to them."""
 
 from typing import Any, TypeAlias
 
@@ -9,6 +9,11 @@ Array: TypeAlias = NDArray[Any]
 Vector: TypeAlias = Array
 Matrix: TypeAlias = Array
 Tensor: TypeAlias = Array
+
+
+def reciprocal(values: Vector) -> Vector:
+    """With 0 for 1/0."""
+    return np.divide(1.0, values, out=np.zeros(len(values)), where=values != 0)
 
 
 def rows_of(x: Matrix, index: Array) -> Matrix:

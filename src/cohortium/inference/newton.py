@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from cohortium.arrays import Matrix, Vector
+from cohortium.arrays import Matrix, Vector, reciprocal
 
 # Below this share of the largest eigenvalue, after scaling, a direction holds only rounding error.
 SINGULAR = 1e-11
@@ -32,8 +32,7 @@ At = TypeVar("At", bound=Derivatives)
 
 def generalised_inverse(matrix: Matrix) -> tuple[Matrix, int]:
     """The inverse on the directions that a symmetric matrix informs, whatever its units, and how many those are."""
-    diagonal = np.diag(matrix)
-    scale = np.divide(1, np.sqrt(np.abs(diagonal)), out=np.zeros(len(matrix)), where=diagonal > 0)
+    scale = reciprocal(np.sqrt(np.fmax(np.diag(matrix), 0)))
     values, vectors = np.linalg.eigh(matrix * np.outer(scale, scale))
     kept = values > SINGULAR * len(matrix)
     root = scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])

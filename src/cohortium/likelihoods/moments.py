@@ -13,7 +13,7 @@ _NUMBERS_IN_CACHE = 80_000
 def blocks(length: int, width: int, fewest: int = 1) -> Iterator[slice]:
     """Slices of `range(length)`, for items that hold `width` numbers each."""
     size = max(_NUMBERS_IN_CACHE // max(width, 1), fewest)
-    return (slice(start, start + size) for start in range(0, length, size))
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
 def column_sums(x: Matrix, weights: Vector) -> Vector:
@@ -57,11 +57,6 @@ def by_cluster(contributions: Matrix, clusters: Array | None) -> Matrix:
     if clusters is None or not len(clusters):
         return contributions
     return np.array([np.bincount(clusters, column) for column in contributions])
-
-
-def sandwich_middle(contributions: Matrix, clusters: Array | None = None) -> Matrix:
-    contributions = by_cluster(contributions, clusters)
-    return contributions @ contributions.T
 
 
 def packed(symmetric: Array) -> Vector:

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from cohortium.analyses.hospital_effects.quadrature import blocks, odds_of, risks
+from cohortium.analyses.hospital_effects.quadrature import odds_of, risks, row_blocks
 from cohortium.arrays import Matrix, Vector
 
 FEWEST_PATIENTS = 100
@@ -43,7 +43,7 @@ def curve_sums(odds: Vector, radius: float) -> Matrix:
     """Expected events and non-events on the grid, for patients with these `odds` at its centre."""
     ratios = np.exp(radius * _grid(radius))
     sums = np.zeros((2, len(ratios)))
-    for rows in blocks(len(odds)):
+    for rows in row_blocks(len(odds)):
         risk, spared = risks(odds[rows], ratios)
         sums[0] += risk.sum(axis=1)
         sums[1] += spared.sum(axis=1)

@@ -17,7 +17,7 @@ import numpy as np
 from cohortium.analyses.hospital_effects.curves import RELATIVE_ERROR, Curve, curve_sums
 from cohortium.analyses.hospital_effects.hospital import Hospital
 from cohortium.analyses.hospital_effects.point import Evaluation, Point
-from cohortium.analyses.hospital_effects.quadrature import blocks, normal_rule, odds_of, risks
+from cohortium.analyses.hospital_effects.quadrature import normal_rule, odds_of, risks, row_blocks
 from cohortium.analyses.hospital_effects.screen import Headcount
 from cohortium.analyses.hospital_effects.step import Step
 from cohortium.analyses.protocol import Sums, Total
@@ -85,7 +85,7 @@ def disparity_contribution(
     ratios = np.concatenate([at.posterior.ratios, odds_of(elsewhere.destinations - at.level)])
     contrast = np.concatenate([weights, -normal_rule(_DESTINATION_NODES)[1]])
     own, own_slope, through_patients = np.zeros(here), np.zeros(here), np.zeros(len(at.z))
-    for rows in blocks(hospital.n_group):
+    for rows in row_blocks(hospital.n_group):
         risk, variance = risks(at.odds[rows], ratios)
         variance *= risk
         own += risk[:here].sum(axis=1)

@@ -5,23 +5,19 @@ hospital's own outcomes say that u lies.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from cohortium.arrays import Matrix, Vector
+from cohortium.likelihoods.moments import blocks
 
-# Rows at a time, so that a rows-by-nodes matrix stays in the processor's cache.
-_BLOCK = 4_096
+# So that a rows-by-nodes matrix stays in the processor's cache.
+row_blocks = partial(blocks, width=20, fewest=4_096)
 # A product of two such odds is still finite.
 _LARGEST_LOGIT = 300.0
 _MAX_MODE_STEPS = 200
-
-
-def blocks(n_rows: int) -> Iterator[slice]:
-    return (slice(start, min(start + _BLOCK, n_rows)) for start in range(0, n_rows, _BLOCK))
 
 
 def odds_of(logits: Vector) -> Vector:
@@ -83,7 +79,7 @@ def posterior_of(odds: Vector, outcome: Vector, events: int, sd: float) -> Poste
     u = (shift / sd if sd else 0.0) + width * nodes
     ratios = odds_of(sd * u)
     logs = (events * sd - u / 2) * u + nodes**2 / 2
-    for rows in blocks(len(odds)):
+    for rows in row_blocks(len(odds)):
         logs -= np.log(1 + ratios[:, None] * odds[rows]).sum(axis=1)
     peak = logs.max()
     weights = weights * np.exp(logs - peak)
@@ -119,7 +115,7 @@ def derivatives_of(z: Matrix, odds: Vector, outcome: Vector, posterior: Posterio
     psi = np.zeros((len(u), size + 1))
     complete = np.zeros((size + 1, size + 1))
     cubes = np.zeros(size)
-    for rows in blocks(len(odds)):
+    for rows in row_blocks(len(odds)):
         part = z[:, rows]
         risk, spared = risks(odds[rows], posterior.ratios)
         spared *= risk

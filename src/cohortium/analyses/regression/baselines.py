@@ -31,8 +31,7 @@ from cohortium.analyses.regression.middle import (
     score_changes,
 )
 from cohortium.analyses.regression.site import Site
-from cohortium.analyses.regression.thinning import reciprocal
-from cohortium.arrays import Array, Matrix, Tensor, Vector
+from cohortium.arrays import Array, Matrix, Tensor, Vector, reciprocal
 from cohortium.inference.completion import completed, entries_with, error_of_completion
 from cohortium.inference.extrapolation import Move
 from cohortium.inference.newton import Derivatives, Quadratic, generalised_inverse

@@ -6,8 +6,7 @@ patient's, it is rounded first. Everything here depends on the rows' contents, n
 
 import numpy as np
 
-from cohortium.analyses.regression.thinning import reciprocal
-from cohortium.arrays import Vector
+from cohortium.arrays import Vector, reciprocal
 from cohortium.likelihoods.base import Rows
 from cohortium.likelihoods.moments import blocks
 

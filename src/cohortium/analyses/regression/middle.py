@@ -12,8 +12,7 @@ import numpy as np
 from cohortium.analyses.protocol import Sums, Total
 from cohortium.analyses.regression.blur import rounded_in_size
 from cohortium.analyses.regression.layout import Layout
-from cohortium.analyses.regression.thinning import reciprocal
-from cohortium.arrays import Array, Matrix, Tensor, Vector
+from cohortium.arrays import Array, Matrix, Tensor, Vector, reciprocal
 from cohortium.inference.completion import completed, entries_with
 from cohortium.inference.newton import generalised_inverse
 from cohortium.likelihoods.moments import cube, packed, unpacked

@@ -17,8 +17,7 @@ from cohortium.analyses.regression.blur import rounded, rounded_in_size
 from cohortium.analyses.regression.diagnostics import diagnostic_sums
 from cohortium.analyses.regression.intervals import Exposures, Intervals, Jumps
 from cohortium.analyses.regression.site import Site
-from cohortium.analyses.regression.thinning import reciprocal
-from cohortium.arrays import Matrix, Tensor, Vector
+from cohortium.arrays import Matrix, Tensor, Vector, reciprocal
 from cohortium.inference.newton import Quadratic
 from cohortium.likelihoods.base import Rows
 from cohortium.likelihoods.moments import blocks, cube, gram, packed, symmetrised, unpacked

@@ -15,8 +15,7 @@ from cohortium.analyses.regression.blur import rounded_in_size
 from cohortium.analyses.regression.knowledge import Knowledge
 from cohortium.analyses.regression.layout import Layout
 from cohortium.analyses.regression.site import Site
-from cohortium.analyses.regression.thinning import reciprocal
-from cohortium.arrays import Matrix, Vector
+from cohortium.arrays import Matrix, Vector, reciprocal
 from cohortium.inference.newton import Quadratic, generalised_inverse, maximise
 from cohortium.likelihoods.base import Likelihood, Point, Rows
 from cohortium.likelihoods.families import FAMILIES

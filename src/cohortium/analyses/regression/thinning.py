@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cohortium.arrays import Array, Matrix, Vector
+from cohortium.arrays import Array, Matrix, Vector, reciprocal
 from cohortium.likelihoods.base import Rows
 from cohortium.likelihoods.moments import blocks
 
@@ -49,11 +49,6 @@ def spread_of(x: Matrix) -> Spread:
         squares *= reciprocal(variances[block] * p)[:, None]
         outlyingness += squares[0] if len(squares) == 1 else squares.sum(axis=0)
     return Spread(means, variances, outlyingness, farthest)
-
-
-def reciprocal(values: Vector) -> Vector:
-    """With 0 for 1/0."""
-    return np.divide(1.0, values, out=np.zeros(len(values)), where=values != 0)
 
 
 def thinned(rows: Rows, outlyingness: Callable[[], Vector], n_sites: int, spared: Callable[[], Array]) -> Rows:

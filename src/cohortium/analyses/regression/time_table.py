@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cohortium.analyses.protocol import Sums, Total
+from cohortium.analyses.protocol import Sums
 from cohortium.analyses.regression.site import Site
 from cohortium.arrays import Array, Matrix, Vector
 from cohortium.likelihoods.risk_sets import SAME_TIME, first_of_ties, sums_before
@@ -57,10 +57,6 @@ def time_sums(site: Site, edges: Vector) -> Sums:
 class TimeTable:
     edges: Vector
     counts: dict[str, Array]
-
-    @classmethod
-    def of(cls, edges: Vector, total: Total) -> "TimeTable":
-        return cls(edges, total.summed)
 
     @property
     def exits(self) -> Matrix:
